@@ -1,0 +1,1 @@
+"""Decoupled load, compute and store virtual cores."""

@@ -1,0 +1,78 @@
+"""A trace: when each micro-op ran, and what it waited for first."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+
+from vdcores.graph.tensor import Array
+
+
+class Core(IntEnum):
+    LOAD = 0
+    COMPUTE = 1
+    STORE = 2
+
+
+class Cause(IntEnum):
+    """What a virtual core was waiting for."""
+
+    DATA = 0  # a load on this SM that had not landed
+    DEPENDENCY = 1  # the result of another task
+    SLOT = 2  # free shared memory
+    IN_FLIGHT = 3  # room under the cap on bytes in flight
+    RESULT = 4  # this SM's compute core, with something to store
+
+
+@dataclass(frozen=True)
+class Label:
+    operator: str  # the graph node that the micro-op belongs to
+    opcode: str
+    tensor: str  # what a load or store moves; empty for a compute micro-op
+
+
+# One row for each micro-op. Times are nanoseconds from the start of the launch. The core reaches the
+# micro-op at `reached_ns`, waits for `first_cause` until `turn_ns` and for `second_cause` until
+# `start_ns`, and is busy until `end_ns`. Loads on one SM overlap one another.
+SPAN = np.dtype(
+    [
+        ("sm", "i2"),
+        ("core", "u1"),
+        ("flow", "u1"),  # of a load: 0 for streamed tiles, 1 for operands
+        ("label", "i4"),
+        ("instruction", "i4"),  # its number in the disassembly
+        ("iteration", "i4"),  # the pass of the enclosing loop: the layer, in a model
+        ("tile", "i4"),
+        ("bytes", "i4"),
+        ("reached_ns", "i8"),
+        ("turn_ns", "i8"),
+        ("start_ns", "i8"),
+        ("end_ns", "i8"),
+        ("first_cause", "u1"),
+        ("second_cause", "u1"),
+    ]
+)
+
+WAIT = np.dtype([("span", "i8"), ("start_ns", "i8"), ("end_ns", "i8"), ("cause", "u1")])
+
+
+@dataclass(frozen=True)
+class Trace:
+    spans: Array  # of SPAN
+    labels: tuple[Label, ...]
+
+    @property
+    def duration_us(self) -> float:
+        return float(self.spans["end_ns"].max()) / 1e3
+
+    def waits(self) -> Array:
+        """Every wait that took time, as rows of WAIT."""
+        parts = []
+        for start, end, cause in (
+            ("reached_ns", "turn_ns", "first_cause"),
+            ("turn_ns", "start_ns", "second_cause"),
+        ):
+            waited = np.flatnonzero(self.spans[end] > self.spans[start])
+            columns = [waited, *(self.spans[name][waited] for name in (start, end, cause))]
+            parts.append(np.rec.fromarrays(columns, dtype=WAIT))
+        return np.concatenate(parts)

@@ -1,0 +1,1 @@
+"""Tensor graphs: what a workload computes, before any choice of tiles or SMs."""

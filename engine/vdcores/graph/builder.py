@@ -1,0 +1,134 @@
+"""Writing a graph as ordinary Python."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from vdcores import ops
+from vdcores.errors import InputError
+from vdcores.graph.graph import Block, Carry, Graph, Node
+from vdcores.graph.tensor import BF16, F32, I32, Array, Role, Tensor
+
+
+class Builder:
+    """Each method adds a tensor or an op, and checks its shapes at once."""
+
+    def __init__(self) -> None:
+        self._blocks: list[Block] = []
+        self._nodes: list[Node] = []
+        self._names: set[str] = set()
+        self._passes: int | None = None  # set while a repeated block is being written
+
+    def input(self, name: str, rows: int, columns: int) -> Tensor:
+        return self._tensor(Tensor(name, (rows, columns), BF16, Role.INPUT))
+
+    def index(self, name: str, values: Sequence[int], limit: int) -> Tensor:
+        """One integer in [0, limit) for each sequence. It may change between steps with no recompiling."""
+        start = np.array(values, I32)
+        return self._tensor(Tensor(name, start.shape, I32, Role.INDEX, limit=limit, values=start.copy))
+
+    def weight(self, name: str, *shape: int, mean: float = 0.0, std: float | None = None) -> Tensor:
+        """In a repeated block each pass has its own, and `{layer}` in the name stands for the pass."""
+        std = max(shape[-1], 1) ** -0.5 if std is None else std
+        return self._tensor(Tensor(name, shape, BF16, Role.WEIGHT, self._passes or 1, mean, std))
+
+    def table(self, name: str, rows: int, columns: int, values: Callable[[], Array]) -> Tensor:
+        """fp32 constants. `values` is called when a back end needs them."""
+        return self._tensor(Tensor(name, (rows, columns), F32, Role.TABLE, values=values))
+
+    def cache(self, name: str, rows: int, kv_heads: int, capacity: int, head_dim: int) -> Tensor:
+        """Keys and values: (sequence, head, position, key or value, dimension)."""
+        shape = (rows, kv_heads, capacity, 2, head_dim)
+        return self._tensor(Tensor(name, shape, BF16, Role.CACHE, self._passes or 1))
+
+    def apply(self, name: str, op: ops.Op, *inputs: Tensor) -> Tensor:
+        try:
+            shape, dtype = op.result(*inputs)
+        except InputError as error:
+            raise InputError(f"{op.mnemonic} '{name}': {error}") from None
+        output = self._tensor(Tensor(name, shape, dtype, Role.ACTIVATION, self._passes or 1))
+        self._nodes.append(Node(name, op, inputs, output))
+        return output
+
+    def copy(self, name: str, x: Tensor) -> Tensor:
+        return self.apply(name, ops.Copy(), x)
+
+    def embedding(self, name: str, table: Tensor, index: Tensor) -> Tensor:
+        return self.apply(name, ops.Embedding(), table, index)
+
+    def linear(
+        self, name: str, x: Tensor, weight: Tensor, bias: Tensor | None = None, dtype: np.dtype[Any] = BF16
+    ) -> Tensor:
+        """x @ weight.T + bias, as bf16 or fp32."""
+        op = ops.Linear(rows=x.shape[0], has_bias=bias is not None, fp32=dtype == F32)
+        return self.apply(name, op, x, weight, *([bias] if bias else []))
+
+    def rms_norm(self, name: str, x: Tensor, weight: Tensor, eps: float = 1e-5) -> Tensor:
+        """Normalises each run of as many columns as the weight has: a whole row, or each head."""
+        return self.apply(name, ops.RmsNorm(weight.columns, eps), x, weight)
+
+    def rope(self, name: str, x: Tensor, angles: Tensor) -> Tensor:
+        """Rotates each head. `angles` is fp32 (sequences, head_dim): the cosines, then the sines."""
+        return self.apply(name, ops.Rope(angles.columns), x, angles)
+
+    def attention(self, name: str, q: Tensor, k: Tensor, v: Tensor, cache: Tensor, position: Tensor) -> Tensor:
+        """Puts k and v in the cache at `position`, and attends to everything up to there."""
+        op = ops.Attention(head_dim=cache.columns, group=q.columns // k.columns)
+        return self.apply(name, op, q, k, v, cache, position)
+
+    def silu_mul(self, name: str, gate: Tensor, up: Tensor) -> Tensor:
+        return self.apply(name, ops.SiluMul(), gate, up)
+
+    def add(self, name: str, a: Tensor, b: Tensor) -> Tensor:
+        return self.apply(name, ops.Add(), a, b)
+
+    def argmax(self, name: str, x: Tensor) -> Tensor:
+        """The first column that holds each row's largest value: int32 (sequences, 1)."""
+        return self.apply(name, ops.Argmax(), x)
+
+    def repeat(self, count: int, body: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+        """`body` applied `count` times. It is traced, placed and encoded once."""
+        if self._passes is not None:
+            raise InputError("a repeat cannot contain another repeat; write the inner one out")
+        if count < 1:
+            raise InputError(f"a repeat needs a count of at least 1, not {count}")
+        if not any(node.output is x for node in self._nodes):
+            x = self.copy(f"{x.name}.copy", x)
+        self._close_block()
+        self._passes = count
+        taken = replace(x, name=f"{x.name}.carried", copies=count)
+        given = body(taken)
+        if not any(node.output is given for node in self._nodes):
+            raise InputError(f"a repeat must end with the result of one of its own ops, not '{given.name}'")
+        if (given.shape, given.dtype) != (x.shape, x.dtype):
+            raise InputError(
+                f"a repeat takes '{x.name}', {x.dtype} {x.shape}, so it must end with the same, "
+                f"but '{given.name}' is {given.dtype} {given.shape}"
+            )
+        last = replace(given, copies=1)
+        self._close_block(Carry(x, taken, given, last))
+        return last
+
+    def build(self, **outputs: Tensor) -> Graph:
+        self._close_block()
+        if not outputs:
+            raise InputError("a graph needs at least one output")
+        for name, tensor in outputs.items():
+            if tensor.role is not Role.ACTIVATION:
+                raise InputError(f"output '{name}' must be the result of an op")
+        return Graph(tuple(self._blocks), outputs)
+
+    def _close_block(self, carry: Carry | None = None) -> None:
+        if self._nodes:
+            self._blocks.append(Block(tuple(self._nodes), self._passes or 1, carry))
+        self._nodes, self._passes = [], None
+
+    def _tensor(self, tensor: Tensor) -> Tensor:
+        if tensor.name in self._names:
+            raise InputError(f"the name '{tensor.name}' is used twice; give each tensor and op its own")
+        if not tensor.shape or min(tensor.shape) < 1:
+            raise InputError(f"'{tensor.name}' has shape {tensor.shape}; every size must be at least 1")
+        self._names.add(tensor.name)
+        return tensor

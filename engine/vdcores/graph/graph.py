@@ -1,0 +1,50 @@
+"""A graph of tensor ops, with its repeats kept."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from vdcores.graph.tensor import Role, Tensor
+from vdcores.ops.base import Op
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    name: str
+    op: Op
+    inputs: tuple[Tensor, ...]
+    output: Tensor
+
+
+@dataclass(frozen=True)
+class Carry:
+    """The value that a repeated block hands from one pass to the next."""
+
+    first: Tensor  # made before the block
+    taken: Tensor  # what a pass reads
+    given: Tensor  # what a pass makes
+    last: Tensor  # what follows the block reads
+
+
+@dataclass(frozen=True)
+class Block:
+    """Nodes in an order that respects their dependencies, run `count` times."""
+
+    nodes: tuple[Node, ...]
+    count: int = 1
+    carry: Carry | None = None
+
+
+@dataclass(frozen=True)
+class Graph:
+    blocks: tuple[Block, ...]
+    outputs: dict[str, Tensor]
+
+    @cached_property
+    def nodes(self) -> tuple[Node, ...]:
+        return tuple(node for block in self.blocks for node in block.nodes)
+
+    @cached_property
+    def sources(self) -> tuple[Tensor, ...]:
+        """The tensors that no op makes, in order of first use."""
+        used = (tensor for node in self.nodes for tensor in node.inputs)
+        return tuple(dict.fromkeys(tensor for tensor in used if tensor.role is not Role.ACTIVATION))

@@ -1,0 +1,48 @@
+"""Tensors: names and shapes, with no values and no addresses."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+BF16 = np.dtype(ml_dtypes.bfloat16)
+F32 = np.dtype(np.float32)
+I32 = np.dtype(np.int32)
+
+
+class Role(Enum):
+    INPUT = "input"  # activations that the caller writes before a step
+    INDEX = "index"  # one integer for each sequence, which the virtual cores hold in a register
+    WEIGHT = "weight"  # read from a checkpoint, or seeded
+    TABLE = "table"  # computed once on the host
+    CACHE = "cache"  # kept from step to step
+    ACTIVATION = "activation"  # the result of an op
+
+
+@dataclass(frozen=True, eq=False)
+class Tensor:
+    """Activations are (sequences, columns). A tensor declared in a repeated block has one copy per pass."""
+
+    name: str
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    role: Role
+    copies: int = 1
+    mean: float = 0.0  # of seeded values
+    std: float = 1.0
+    limit: int = 0  # an index stays below this
+    values: Callable[[], Array] | None = None  # of a table, or of an index until the caller writes it
+
+    @property
+    def columns(self) -> int:
+        return self.shape[-1]
+
+    def copy_name(self, copy: int) -> str:
+        """The name of one copy, as a checkpoint knows it."""
+        return self.name.replace("{layer}", str(copy))
