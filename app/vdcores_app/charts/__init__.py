@@ -1,0 +1,1 @@
+"""Plotly figures and Graphviz pictures. Nothing here imports Streamlit."""

@@ -1,0 +1,46 @@
+"""The names and colours that every chart shares. Each colour reads on a light page and on a dark one."""
+
+from itertools import cycle
+from typing import NamedTuple
+
+import numpy as np
+
+from vdcores.analysis.profile import Budget, Lane, Lanes
+from vdcores.analysis.trace import Cause
+
+
+class Entry(NamedTuple):
+    name: str
+    colour: str
+
+
+NEUTRAL = "#8791a1"
+
+LANES = {
+    Lane.TILES: Entry("load tiles", "#3f7fe0"),
+    Lane.OPERANDS: Entry("load operands", "#62c3e8"),
+    Lane.COMPUTE: Entry("compute", "#22a884"),
+    Lane.STORE: Entry("store", "#9a6ee0"),
+}
+
+# Work is drawn in cool colours and waiting in warm ones. The two waits that only mean
+# "nothing more to do yet" are grey.
+CAUSES = {
+    Cause.DEPENDENCY: Entry("another task's result", "#e5484d"),
+    Cause.DATA: Entry("a load to land", "#f2b233"),
+    Cause.SLOT: Entry("a free slot", "#b9733b"),
+    Cause.IN_FLIGHT: Entry("the in-flight cap", "#aab2bf"),
+    Cause.RESULT: Entry("a result to store", "#717b8b"),
+}
+
+_OPERATOR_COLOURS = (
+    "#3f7fe0", "#22a884", "#9a6ee0", "#3bb7dc", "#7fb541", "#d06cc0",
+    "#5059c9", "#12808c", "#8fa8f2", "#3d8a3f", "#7c46a8", "#62cfb4",
+)  # fmt: skip
+
+
+def operator_colours(lanes: Lanes, budget: Budget) -> dict[str, str]:
+    """The operators that are busy longest get the colours that differ most."""
+    ranks = np.argsort(-budget.busy_us.sum(axis=0), kind="stable")
+    colours = dict(zip(ranks.tolist(), cycle(_OPERATOR_COLOURS)))
+    return {name: colours[index] for index, name in enumerate(lanes.operators)}

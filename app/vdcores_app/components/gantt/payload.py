@@ -1,0 +1,74 @@
+"""Every span of a trace, as the bytes that `trace.js` reads.
+
+The layout is the length of a JSON header (4 bytes, little-endian), the header, and one zlib stream of
+unsigned integer columns. A column goes as byte planes, lowest first, which compress well.
+"""
+
+import json
+import zlib
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from vdcores.analysis.profile import Lane, Lanes, activity, leading_operators
+from vdcores.analysis.trace import Cause, Label
+from vdcores.graph.tensor import Array
+from vdcores_app.charts.legend import CAUSES, LANES
+
+_TIMER_STEP_NS = 32
+_MOST_BINS = 32_768
+_COPIED = ("label", "instruction", "iteration", "tile", "bytes", "first_cause", "second_cause")
+
+
+def encode(lanes: Lanes, labels: Sequence[Label], colours: Mapping[str, str]) -> bytes:
+    columns = _span_columns(lanes) | _overview_columns(lanes)
+    planes = {name: _planes(column) for name, column in columns.items()}
+    operators = {name: index for index, name in enumerate(lanes.operators)}
+    header = {
+        "sms": lanes.sms,
+        "duration": lanes.duration_ns,
+        "lanes": [LANES[lane].name for lane in Lane],
+        "causes": [CAUSES[cause]._asdict() for cause in Cause],
+        "operators": [{"name": name, "colour": colours[name]} for name in operators],
+        "labels": [
+            {"operator": operators[label.operator], "opcode": label.opcode, "tensor": label.tensor}
+            for label in labels
+        ],
+        "columns": [[name, *column.shape] for name, column in planes.items()],
+    }
+    text = json.dumps(header).encode()
+    body = zlib.compress(b"".join(column.data for column in planes.values()), level=1)
+    return len(text).to_bytes(4, "little") + text + body
+
+
+def _span_columns(lanes: Lanes) -> dict[str, Array]:
+    spans = lanes.columns
+    row = spans["sm"].astype(np.int64) * len(Lane) + spans["lane"]
+    start = spans["start_ns"]
+    opens_row = np.diff(row, prepend=-1) > 0
+    return {
+        "row_spans": np.bincount(row, minlength=lanes.sms * len(Lane)),
+        "start_step": np.where(opens_row, start, np.diff(start, prepend=0)),
+        "busy": spans["end_ns"] - start,
+        "first_wait": spans["turn_ns"] - spans["reached_ns"],
+        "second_wait": start - spans["turn_ns"],
+    } | {name: spans[name] for name in _COPIED}
+
+
+def _overview_columns(lanes: Lanes) -> dict[str, Array]:
+    bins = int(np.clip(lanes.duration_ns // _TIMER_STEP_NS, 256, _MOST_BINS))
+    whole_gpu = activity(lanes, bins)
+    leader, leader_pass = leading_operators(lanes, bins)
+    return {
+        "loading_gb_s": np.rint(whole_gpu.gb_s[Lane.TILES] + whole_gpu.gb_s[Lane.OPERANDS]),
+        "computing_centi_sms": np.rint(100 * whole_gpu.busy_sms[Lane.COMPUTE]),
+        "leader": leader,
+        "leader_pass": leader_pass,
+    }
+
+
+def _planes(column: Array) -> Array:
+    """(bytes, values): as many planes as the largest value needs."""
+    width = max(1, (int(column.max()).bit_length() + 7) // 8)
+    words = column.clip(0).astype("<u4" if width <= 4 else "<u8")
+    return np.ascontiguousarray(words.view(np.uint8).reshape(len(words), -1)[:, :width].T)

@@ -1,0 +1,1 @@
+"""The Streamlit pages. `main.py` is the script that the server runs."""

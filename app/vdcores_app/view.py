@@ -1,0 +1,41 @@
+"""A run made ready for showing. The work on its spans is done once, not on each click."""
+
+import uuid
+from dataclasses import dataclass, field
+from enum import Enum
+
+from vdcores.analysis.profile import Activity, Budget, activity, budget, into_lanes
+from vdcores.analysis.run import Run
+from vdcores.formats.scenario import Scenario
+from vdcores_app.charts.legend import operator_colours
+from vdcores_app.components.gantt import payload
+
+_CURVE_POINTS = 400
+
+
+class Origin(Enum):
+    FRESH = "Just run"
+    RECORDED = "Recorded"
+    FILE = "Opened from a file"
+
+
+@dataclass(frozen=True)
+class RunView:
+    run: Run
+    origin: Origin
+    colours: dict[str, str]  # by operator, in the order of the budget's operators
+    activity: Activity
+    budget: Budget
+    gantt: bytes
+    key: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+    def scenario(self) -> Scenario:
+        return Scenario.from_document(self.run.scenario)
+
+
+def view_of(run: Run, origin: Origin) -> RunView:
+    lanes = into_lanes(run.trace)
+    times = budget(lanes)
+    colours = operator_colours(lanes, times)
+    gantt = payload.encode(lanes, run.trace.labels, colours)
+    return RunView(run, origin, colours, activity(lanes, _CURVE_POINTS), times, gantt)
