@@ -80,9 +80,8 @@ def check(
     """Read, compile and verify; print the program's sizes."""
     with _exit_statuses():
         scenario = _load(file, sets)
-        from vdcores.compiler.disassemble import disassemble as listing_of
-
         from vdcores import runner
+        from vdcores.compiler.disassemble import disassemble as listing_of
         from vdcores_app import figures
 
         program = runner.check(scenario)

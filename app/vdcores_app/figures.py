@@ -34,7 +34,7 @@ def provenance(summary: Summary) -> str:
 
 def headline(summary: Summary) -> list[Figure]:
     timing = summary.timing
-    repeats = f", median of {summary.repeats}" if summary.repeats else ""
+    repeats = f" {summary.repeats} times" if summary.repeats else ""
     spread = summary.latency_spread_us
     return [
         Figure(
@@ -65,7 +65,7 @@ def headline(summary: Summary) -> list[Figure]:
         Figure(
             "Micro-ops",
             f"{summary.micro_ops:,}",
-            f"counted, {size(summary.program_bytes)} of program",
+            f"counted, {size(summary.program_bytes)} program",
             "The loads, computes and stores that the compiler cut the step into.",
         ),
     ]

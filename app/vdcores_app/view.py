@@ -7,6 +7,7 @@ from enum import Enum
 from vdcores.analysis.profile import Activity, Budget, activity, budget, into_lanes
 from vdcores.analysis.run import Run
 from vdcores.formats.scenario import Scenario
+from vdcores.settings import Settings
 from vdcores_app.charts.legend import operator_colours
 from vdcores_app.components.gantt import payload
 
@@ -29,13 +30,19 @@ class RunView:
     gantt: bytes
     key: str = field(default_factory=lambda: uuid.uuid4().hex)
 
+    def unusual_settings(self) -> dict[str, object]:
+        """Those that are not at their defaults."""
+        used, usual = self.run.scenario.get("settings"), Settings().model_dump(mode="json")
+        if not isinstance(used, dict):
+            return {}
+        return {name: value for name, value in used.items() if value != usual.get(name)}
+
     def scenario(self) -> Scenario:
         return Scenario.from_document(self.run.scenario)
 
 
 def view_of(run: Run, origin: Origin) -> RunView:
     lanes = into_lanes(run.trace)
-    times = budget(lanes)
-    colours = operator_colours(lanes, times)
+    colours = operator_colours(lanes)
     gantt = payload.encode(lanes, run.trace.labels, colours)
-    return RunView(run, origin, colours, activity(lanes, _CURVE_POINTS), times, gantt)
+    return RunView(run, origin, colours, activity(lanes, _CURVE_POINTS), budget(lanes), gantt)

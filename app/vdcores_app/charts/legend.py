@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vdcores.analysis.profile import Budget, Lane, Lanes
+from vdcores.analysis.profile import Lane, Lanes
 from vdcores.analysis.trace import Cause
 
 
@@ -36,11 +36,14 @@ CAUSES = {
 _OPERATOR_COLOURS = (
     "#3f7fe0", "#22a884", "#9a6ee0", "#3bb7dc", "#7fb541", "#d06cc0",
     "#5059c9", "#12808c", "#8fa8f2", "#3d8a3f", "#7c46a8", "#62cfb4",
+    "#2a5f9e", "#a9b545", "#c49be8", "#1d6b55", "#a04a94", "#6aa0b0",
+    "#5d7a2c", "#e59ccf", "#45417f", "#6fc77e", "#7a78f0", "#1f9cb3",
 )  # fmt: skip
 
 
-def operator_colours(lanes: Lanes, budget: Budget) -> dict[str, str]:
-    """The operators that are busy longest get the colours that differ most."""
-    ranks = np.argsort(-budget.busy_us.sum(axis=0), kind="stable")
+def operator_colours(lanes: Lanes) -> dict[str, str]:
+    """The operators that move most get the colours that differ most. Timing plays no part, so they last."""
+    moved = np.bincount(lanes.columns["operator"], lanes.columns["bytes"], len(lanes.operators))
+    ranks = np.argsort(-np.rint(np.log2(moved + 1)), kind="stable")
     colours = dict(zip(ranks.tolist(), cycle(_OPERATOR_COLOURS)))
     return {name: colours[index] for index, name in enumerate(lanes.operators)}

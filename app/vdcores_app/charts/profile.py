@@ -10,7 +10,7 @@ from vdcores.analysis.profile import Activity, Budget, Lane
 from vdcores.graph.tensor import Array
 from vdcores_app.charts.legend import CAUSES, LANES, Entry
 
-_MOST_OPERATORS = 16
+_MOST_OPERATORS = 10
 
 
 def bandwidth(activity: Activity) -> go.Figure:
@@ -47,10 +47,10 @@ def compute_by_operator(budget: Budget, operators: Sequence[str]) -> go.Figure:
     return figure
 
 
-def _figure(x_title: str, y_title: str | None, height: int = 320, **layout: object) -> go.Figure:
+def _figure(x_title: str, y_title: str | None, **layout: object) -> go.Figure:
     return go.Figure(
         layout={
-            "height": height,
+            "height": 360,
             "margin": {"l": 0, "r": 0, "t": 30, "b": 0},
             "legend": {"orientation": "h", "y": 1, "yanchor": "bottom", "x": 0, "traceorder": "normal"},
             "showlegend": True,
@@ -77,7 +77,7 @@ def _add_curve(
 
 
 def _bars(names: Sequence[str]) -> go.Figure:
-    figure = _figure("µs on the mean SM", None, max(320, 110 + 24 * len(names)), barmode="stack")
+    figure = _figure("µs on the mean SM", None, barmode="stack")
     labels = [html.escape(name, quote=False) for name in names]  # Plotly reads tags in text
     return figure.update_yaxes(tickvals=list(range(len(names))), ticktext=labels, autorange="reversed")
 

@@ -38,6 +38,8 @@ def _badges(view: RunView) -> str:
     colour = "green" if summary.timing == "measured" else "orange"
     origin = view.origin.value + ("" if view.origin is Origin.FRESH else f", {summary.created[:10]}")
     badges = [(colour, figures.provenance(summary)), ("gray", origin)]
+    if settings := view.unusual_settings():
+        badges.append(("violet", figures.pairs(settings)))
     if summary.max_error is not None:
         badges.append(("blue", f"Values checked, largest error {summary.max_error:.2g}"))
     return " ".join(f":{colour}-badge[{plain(text)}]" for colour, text in badges)

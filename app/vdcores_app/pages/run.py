@@ -2,7 +2,6 @@
 
 import streamlit as st
 
-from vdcores_app import figures
 from vdcores_app.components.breakdown import breakdown
 from vdcores_app.components.controls import controls
 from vdcores_app.components.gantt import gantt
@@ -10,6 +9,9 @@ from vdcores_app.components.overview import overview
 from vdcores_app.components.text import plain
 from vdcores_app.session import Session
 from vdcores_app.view import RunView
+
+_DECOUPLED = "Each starts a micro-op as soon as its inputs are there, so loads run ahead while compute waits."
+_COUPLED = "This run is coupled, as kernels are: no load starts before its operator's inputs are there."
 
 
 def run_page() -> None:
@@ -28,12 +30,11 @@ def run_page() -> None:
 
 
 def _show(view: RunView) -> None:
-    summary = view.run.summary
     overview(view)
+    coupled = view.unusual_settings().get("mode") == "coupled"
     st.markdown(
-        "Each SM acts as separate **load**, **compute** and **store** cores. Each starts a micro-op as soon "
-        "as its inputs are there, so loads run ahead while compute waits. "
-        f":gray[Below is one {summary.timing} launch of {figures.duration(summary.traced_latency_us)}. "
+        "Each SM acts as separate **load**, **compute** and **store** cores. "
+        f"{_COUPLED if coupled else _DECOUPLED} :gray[Below is one {view.run.summary.timing} launch. "
         "Bars are work and the thin lines under them are waits. Scroll to zoom, drag to pan, point for more.]"
     )
     gantt(view.gantt, key=f"gantt-{view.key}")

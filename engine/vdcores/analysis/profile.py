@@ -46,7 +46,7 @@ class Budget:
     """Microseconds on the mean SM."""
 
     busy_us: Array  # (lane, operator); loads that overlap each count in full
-    waiting_us: Array  # (lane, operator, cause)
+    waiting_us: Array  # (lane, operator, cause); a wait that micro-ops share counts once
 
 
 def into_lanes(trace: Trace) -> Lanes:
@@ -77,21 +77,25 @@ def activity(lanes: Lanes, bins: int) -> Activity:
     return Activity(bin_ns, gb_s, busy_sms)
 
 
-def leading_operators(lanes: Lanes, bins: int) -> tuple[Array, Array]:
+def leading_operators(lanes: Lanes, bins: int, blur_ns: int = 0) -> tuple[Array, Array]:
     """For each bin, the operator that computes most, and the pass of its loop.
 
     A bin in which nothing computes goes to the operator that computes next, since it is being waited for.
+    Each span is smeared by `blur_ns` on both sides, so that operators running side by side do not flicker.
     """
     start, end, operator, iteration = lanes.select(
         Lane.COMPUTE, "start_ns", "end_ns", "operator", "iteration"
     )
-    start, end = (time * (bins / lanes.duration_ns) for time in (start, end))
+    share = (end - start) / (end - start + 2 * blur_ns).clip(1)
+    start, end = (
+        (time * bins / lanes.duration_ns).clip(0, bins) for time in (start - blur_ns, end + blur_ns)
+    )
     most, leader, leader_pass = np.full(bins, 1e-6), np.zeros(bins, int), np.zeros(bins, int)
     for index in np.unique(operator):
         own = np.flatnonzero(operator == index)
-        busy = _binned(start[own], end[own], 1.0, bins)
+        busy = _binned(start[own], end[own], share[own], bins)
         leads = busy > most
-        passes = _binned(start[own], end[own], iteration[own], bins)
+        passes = _binned(start[own], end[own], share[own] * iteration[own], bins)
         most[leads], leader[leads] = busy[leads], index
         leader_pass[leads] = np.rint(passes[leads] / busy[leads])
     computing = np.flatnonzero(most > 1e-6)
@@ -106,11 +110,13 @@ def budget(lanes: Lanes) -> Budget:
     cell = columns["lane"].astype(np.int64) * shape[1] + columns["operator"]
     busy = np.bincount(cell, columns["end_ns"] - columns["start_ns"], shape[0] * shape[1])
     waiting = np.zeros(np.prod(shape))
+    same_row = (np.diff(columns["sm"], prepend=-1) == 0) & (np.diff(columns["lane"], prepend=0) == 0)
+    previous_start = np.roll(columns["start_ns"], 1) * same_row
     for start, end, cause in (
         ("reached_ns", "turn_ns", "first_cause"),
         ("turn_ns", "start_ns", "second_cause"),
     ):
-        waited = (columns[end] - columns[start]).clip(0)
+        waited = (columns[end] - np.maximum(columns[start], previous_start)).clip(0)
         waiting += np.bincount(cell * len(Cause) + columns[cause], waited, waiting.size)
     scale = 1e3 * lanes.sms
     return Budget(busy.reshape(shape[:2]) / scale, waiting.reshape(shape) / scale)

@@ -16,6 +16,7 @@ from vdcores.graph.tensor import Array
 from vdcores_app.charts.legend import CAUSES, LANES
 
 _TIMER_STEP_NS = 32
+_BLUR_NS = 300
 _MOST_BINS = 32_768
 _COPIED = ("label", "instruction", "iteration", "tile", "bytes", "first_cause", "second_cause")
 
@@ -58,7 +59,7 @@ def _span_columns(lanes: Lanes) -> dict[str, Array]:
 def _overview_columns(lanes: Lanes) -> dict[str, Array]:
     bins = int(np.clip(lanes.duration_ns // _TIMER_STEP_NS, 256, _MOST_BINS))
     whole_gpu = activity(lanes, bins)
-    leader, leader_pass = leading_operators(lanes, bins)
+    leader, leader_pass = leading_operators(lanes, bins, min(_BLUR_NS, lanes.duration_ns // 100))
     return {
         "loading_gb_s": np.rint(whole_gpu.gb_s[Lane.TILES] + whole_gpu.gb_s[Lane.OPERANDS]),
         "computing_centi_sms": np.rint(100 * whole_gpu.busy_sms[Lane.COMPUTE]),
