@@ -1,0 +1,57 @@
+"""The real workbench in Chromium, for the browser tests and the README's screenshot."""
+
+import json
+import shutil
+import subprocess
+import sys
+import time
+import urllib.request
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from playwright.sync_api import Browser, Locator, Page, expect, sync_playwright
+
+CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+_QUIET = ["--disable-quic", "--disable-background-networking", "--disable-component-update", "--disable-sync"]
+PATIENCE_MS = 120_000
+
+expect.set_options(timeout=PATIENCE_MS)
+
+
+@contextmanager
+def workbench(*arguments: str) -> Iterator[str]:
+    """Runs `vdcores ui`, and gives its address once it answers."""
+    command = [sys.executable, "-m", "vdcores_app", "ui", "--no-browser", "--json", *arguments]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as server:
+        try:
+            url = json.loads(server.stdout.readline())["url"]
+            _wait_for(url)
+            yield url
+        finally:
+            server.terminate()
+
+
+def _wait_for(url: str) -> None:
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    for _ in range(600):
+        try:
+            return direct.open(f"{url}/_stcore/health").close()
+        except OSError:
+            time.sleep(0.1)
+    raise TimeoutError(f"nothing answers at {url}")
+
+
+@contextmanager
+def chromium() -> Iterator[Browser]:
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=CHROMIUM, args=_QUIET)
+
+
+def painted_chart(page: Page) -> Locator:
+    expect(page.locator(".gantt .status")).to_contain_text("spans")
+    return page.locator(".gantt canvas")
+
+
+def point_at(chart: Locator, across: float, y: float) -> None:
+    """`across` is a share of the width, and `y` is in pixels from the top."""
+    chart.hover(position={"x": chart.bounding_box()["width"] * across, "y": y})

@@ -1,0 +1,59 @@
+"""What the app's tests share. Nothing here needs a browser."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+import pytest
+
+from vdcores import runner
+from vdcores.analysis.run import Run
+from vdcores.formats.load import load
+from vdcores.formats.vdrun import save_run
+from vdcores_app import session
+from vdcores_app.server import SCRIPT
+
+TINY_LLAMA = {
+    "model_type": "llama",
+    "hidden_size": 128,
+    "intermediate_size": 256,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 2,
+    "num_key_value_heads": 1,
+    "vocab_size": 512,
+    "rms_norm_eps": 1e-5,
+    "rope_theta": 10000.0,
+}
+
+
+@pytest.fixture(scope="session")
+def config_file(tmp_path_factory) -> Path:
+    path = tmp_path_factory.mktemp("tiny-llama") / "config.json"
+    path.write_text(json.dumps(TINY_LLAMA))
+    return path
+
+
+@pytest.fixture(scope="session")
+def tiny_run(config_file) -> Run:
+    return runner.run(load(str(config_file)).with_settings({"sms": 6}), backend="sim")
+
+
+@pytest.fixture(scope="session")
+def run_file(tiny_run, tmp_path_factory) -> Path:
+    path = tmp_path_factory.mktemp("runs") / "tiny.vdrun"
+    save_run(tiny_run, path)
+    return path
+
+
+@pytest.fixture(scope="session")
+def open_page() -> Iterator:
+    """Opens the workbench as a new tab would."""
+    from streamlit.testing.v1 import AppTest
+
+    def opened() -> AppTest:
+        page = AppTest.from_file(str(SCRIPT), default_timeout=300).run()
+        assert not page.exception
+        return page
+
+    yield opened
+    session.WORKER.close()

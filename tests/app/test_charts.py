@@ -1,0 +1,57 @@
+"""What goes into the Gantt chart and the operator graph."""
+
+import json
+import zlib
+from dataclasses import replace
+
+import networkx as nx
+import numpy as np
+import pytest
+
+from vdcores.analysis.trace import Trace
+from vdcores.formats.load import load
+from vdcores.graph.builder import Builder
+from vdcores_app.charts.operators import operator_graph, picture
+from vdcores_app.view import Origin, view_of
+
+
+def decode(payload):
+    end = 4 + int.from_bytes(payload[:4], "little")
+    planes, columns = np.frombuffer(zlib.decompress(payload[end:]), np.uint8), {}
+    for name, width, length in json.loads(payload[4:end])["columns"]:
+        own, planes = np.split(planes, [width * length])
+        columns[name] = 256 ** np.arange(width) @ own.reshape(width, length)
+    return columns
+
+
+@pytest.mark.parametrize("slowdown", [1, 2**24], ids=["microseconds", "beyond 32 bits"])
+def test_the_gantt_chart_gets_every_span_exactly(tiny_run, slowdown):
+    spans = tiny_run.trace.spans.copy()
+    for name in ("reached_ns", "turn_ns", "start_ns", "end_ns"):
+        spans[name] *= slowdown
+    sent = decode(view_of(replace(tiny_run, trace=Trace(spans, tiny_run.trace.labels)), Origin.FRESH).gantt)
+
+    rows = np.split(sent["start_step"], np.cumsum(sent["row_spans"])[:-1])
+    start = np.concatenate([np.cumsum(row) for row in rows])
+    sm = np.repeat(np.arange(len(rows)) // 4, sent["row_spans"])
+    reached = start - sent["second_wait"] - sent["first_wait"]
+    received = zip(sm, sent["label"], reached, start, start + sent["busy"], strict=True)
+    assert sorted(received) == sorted(spans[["sm", "label", "reached_ns", "start_ns", "end_ns"]].tolist())
+
+
+def test_layers_are_drawn_once_and_connected(config_file):
+    graph = load(str(config_file)).graph()
+    network = operator_graph(graph)
+    loops = [(source, target) for source, target, loop in network.edges(data="loop") if loop]
+    assert {node.name for node in graph.nodes} < set(network)
+    assert nx.is_weakly_connected(network)
+    assert loops
+    assert nx.is_directed_acyclic_graph(nx.restricted_view(network, [], loops))
+    assert picture(network, {}).source.count('"2 times"') == 1
+
+
+def test_names_stay_text_in_dot():
+    builder = Builder()
+    output = builder.copy('<b>a:b"]; c -> d &lt; \\N\\', builder.input("x", 1, 64))
+    source = picture(operator_graph(builder.build(y=output)), {}).source
+    assert r'label="<b>a:b\"]; c -> d &amp;lt; \\N\\\n' in source

@@ -1,0 +1,135 @@
+"""The first page, through Streamlit's AppTest."""
+
+import os
+import signal
+
+import pytest
+
+from vdcores.settings import Settings
+from vdcores_app import jobs, session
+from vdcores_app.launch import Launch
+from vdcores_app.view import Origin
+
+
+@pytest.fixture
+def page(open_page, run_file, monkeypatch):
+    """The page as `vdcores ui tiny.vdrun` opens it."""
+    launch_with(monkeypatch, Launch(str(run_file)))
+    return open_page()
+
+
+def launch_with(monkeypatch, launch):
+    for name, value in launch.environment().items():
+        monkeypatch.setenv(name, value)
+
+
+def shown(page):
+    assert not page.exception
+    return page.session_state.session.view
+
+
+def setting(page, name):
+    widgets = [*page.selectbox, *page.text_input, *page.toggle]
+    return next(widget for widget in widgets if widget.key.endswith(f".{name}"))
+
+
+def press_run(page):
+    page.radio(key="backend").set_value("sim")
+    page.button(key="run").click().run()
+
+
+def upload(page, name, data):
+    page.file_uploader(key="upload").set_value((name, data, "application/octet-stream")).run()
+
+
+def test_it_opens_on_the_recorded_run_and_says_so(open_page, run_file, monkeypatch):
+    monkeypatch.setattr(session, "recorded_runs", lambda: [run_file])
+    page = open_page()
+    assert shown(page).origin is Origin.RECORDED
+    assert any("Recorded" in text.value and "Simulated" in text.value for text in page.markdown)
+
+
+def test_with_no_recorded_run_it_opens_on_a_simulated_one(open_page, monkeypatch):
+    monkeypatch.setattr(session, "recorded_runs", list)
+    assert shown(open_page()).run.summary.timing == "simulated"
+
+
+def test_a_scenario_given_at_launch_is_run_with_its_settings(open_page, config_file, monkeypatch):
+    launch_with(monkeypatch, Launch(str(config_file), {"sms": "3"}))
+    assert shown(open_page()).run.trace.spans["sm"].max() == 2
+
+
+def test_every_setting_has_a_widget_with_help(page):
+    assert all(setting(page, name).help for name in Settings.model_fields)
+
+
+def test_settings_reach_the_run(page):
+    setting(page, "mode").set_value("coupled")
+    setting(page, "granularity").set_value("4 KB")
+    page.toggle(key="check").set_value(True)
+    press_run(page)
+    settings = shown(page).scenario().settings
+    assert (settings.mode, settings.granularity, settings.sms) == ("coupled", 4096, 6)
+    assert shown(page).run.summary.max_error is not None
+    assert any(r"mode\=coupled" in text.value for text in page.markdown)
+
+
+def test_picking_a_scenario_brings_its_settings(page):
+    assert setting(page, "sms").value == "6"
+    page.selectbox(key="scenario").set_value(session.FIRST_SCENARIO).run()
+    assert setting(page, "sms").value == "auto"
+
+
+def test_a_bad_setting_is_named_and_the_run_stays(page):
+    before = shown(page)
+    setting(page, "granularity").set_value("big")
+    press_run(page)
+    assert "granularity" in page.error[0].value
+    assert shown(page) is before
+
+
+@pytest.mark.parametrize("name", ["bad.yaml", "bad.json", "bad.vdrun"])
+def test_a_bad_upload_changes_nothing(page, name):
+    before, choice = shown(page), page.selectbox(key="scenario").value
+    upload(page, name, b"{\x00[")
+    assert "bad" in page.error[0].value
+    assert (shown(page), page.selectbox(key="scenario").value) == (before, choice)
+
+
+def test_an_uploaded_run_is_shown(page, run_file, tiny_run):
+    before = shown(page)
+    upload(page, "again.vdrun", run_file.read_bytes())
+    assert shown(page) is not before
+    assert shown(page).run.summary == tiny_run.summary
+
+
+def die(*_):
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+def test_the_page_outlives_its_worker(page, monkeypatch):
+    before = shown(page)
+    with monkeypatch.context() as patch:
+        patch.setattr(jobs, "run_scenario", die)
+        press_run(page)
+    assert "died" in page.error[0].value
+    assert shown(page) is before
+
+    press_run(page)
+    assert not page.error
+    assert shown(page).origin is Origin.FRESH
+
+
+@pytest.mark.parametrize(
+    ("tab", "element", "count"),
+    [
+        ("Waiting", "plotly_chart", 2),
+        ("Over time", "plotly_chart", 2),
+        ("Operator graph", "graphviz_chart", 1),
+        ("Details", "table", 1),
+    ],
+)
+def test_each_tab_draws(page, tab, element, count):
+    page.session_state.breakdown = tab
+    assert not page.run().exception
+    assert len(page.get(element)) == count
