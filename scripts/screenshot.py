@@ -1,0 +1,12 @@
+"""Takes the README's picture of the opening page: `.venv/bin/python -m scripts.screenshot [FILE]`."""
+
+import sys
+
+from tests.app.browser import chromium, painted_chart, workbench
+
+with workbench(*sys.argv[1:]) as url, chromium() as browser:
+    page = browser.new_page(viewport={"width": 1440, "height": 940}, device_scale_factor=1.5)
+    page.goto(url)
+    painted_chart(page)
+    page.wait_for_load_state("networkidle")
+    page.screenshot(path="docs/workbench.png")
