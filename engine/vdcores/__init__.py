@@ -1,1 +1,3 @@
 """Decoupled load, compute and store virtual cores."""
+
+__version__ = "0.1.0"

@@ -18,7 +18,8 @@ class Builder:
     def __init__(self) -> None:
         self._blocks: list[Block] = []
         self._nodes: list[Node] = []
-        self._names: set[str] = set()
+        self._tensors: dict[str, Tensor] = {}
+        self._enclosed: set[Tensor] = set()  # those that belong to a finished repeat
         self._passes: int | None = None  # set while a repeated block is being written
 
     def input(self, name: str, rows: int, columns: int) -> Tensor:
@@ -26,8 +27,10 @@ class Builder:
 
     def index(self, name: str, values: Sequence[int], limit: int) -> Tensor:
         """One integer in [0, limit) for each sequence. It may change between steps with no recompiling."""
-        start = np.array(values, I32)
-        return self._tensor(Tensor(name, start.shape, I32, Role.INDEX, limit=limit, values=start.copy))
+        start = np.array(values)
+        index = self._tensor(Tensor(name, start.shape, I32, Role.INDEX, limit=limit, values=start.copy))
+        index.check_values(start)
+        return index
 
     def weight(self, name: str, *shape: int, mean: float = 0.0, std: float | None = None) -> Tensor:
         """In a repeated block each pass has its own, and `{layer}` in the name stands for the pass."""
@@ -44,6 +47,7 @@ class Builder:
         return self._tensor(Tensor(name, shape, BF16, Role.CACHE, self._passes or 1))
 
     def apply(self, name: str, op: ops.Op, *inputs: Tensor) -> Tensor:
+        self._check_visible(*inputs)
         try:
             shape, dtype = op.result(*inputs)
         except InputError as error:
@@ -107,6 +111,8 @@ class Builder:
                 f"a repeat takes '{x.name}', {x.dtype} {x.shape}, so it must end with the same, "
                 f"but '{given.name}' is {given.dtype} {given.shape}"
             )
+        made = (tensor for tensor in self._tensors.values() if tensor.copies > 1)
+        self._enclosed |= {taken, *made, *(node.output for node in self._nodes)}
         last = replace(given, copies=1)
         self._close_block(Carry(x, taken, given, last))
         return last
@@ -115,10 +121,15 @@ class Builder:
         self._close_block()
         if not outputs:
             raise InputError("a graph needs at least one output")
+        self._check_visible(*outputs.values())
         for name, tensor in outputs.items():
             if tensor.role is not Role.ACTIVATION:
                 raise InputError(f"output '{name}' must be the result of an op")
         return Graph(tuple(self._blocks), outputs)
+
+    def _check_visible(self, *tensors: Tensor) -> None:
+        for tensor in self._enclosed.intersection(tensors):
+            raise InputError(f"'{tensor.name}' belongs to a repeat, which gives out only its last result")
 
     def _close_block(self, carry: Carry | None = None) -> None:
         if self._nodes:
@@ -126,9 +137,9 @@ class Builder:
         self._nodes, self._passes = [], None
 
     def _tensor(self, tensor: Tensor) -> Tensor:
-        if tensor.name in self._names:
+        if tensor.name in self._tensors:
             raise InputError(f"the name '{tensor.name}' is used twice; give each tensor and op its own")
         if not tensor.shape or min(tensor.shape) < 1:
             raise InputError(f"'{tensor.name}' has shape {tensor.shape}; every size must be at least 1")
-        self._names.add(tensor.name)
+        self._tensors[tensor.name] = tensor
         return tensor

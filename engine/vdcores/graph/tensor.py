@@ -9,6 +9,8 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
+from vdcores.errors import InputError
+
 Array = NDArray[Any]
 
 BF16 = np.dtype(ml_dtypes.bfloat16)
@@ -46,3 +48,12 @@ class Tensor:
     def copy_name(self, copy: int) -> str:
         """The name of one copy, as a checkpoint knows it."""
         return self.name.replace("{layer}", str(copy))
+
+    def check_values(self, values: Array) -> None:
+        """An index becomes an address on the device, so it is checked before it gets there."""
+        if values.shape != self.shape:
+            raise InputError(f"'{self.name}' has shape {self.shape}, not {values.shape}")
+        if self.role is Role.INDEX and (
+            values.dtype.kind not in "iu" or values.min() < 0 or values.max() >= self.limit
+        ):
+            raise InputError(f"'{self.name}' takes integers from 0 to {self.limit - 1}, not {values.tolist()}")

@@ -1,0 +1,73 @@
+// The compute core: two warpgroups that run ops on what the load core has brought. It never touches device memory.
+#pragma once
+#include "reduce.cuh"
+#include "routines.h"
+
+// After an abort these warps wait for nothing and signal nothing, but they do go on to the end of the stream:
+// one that left would strand the others at a barrier.
+struct ComputeCore : Core {
+  Cursor slot_at;
+  u32 reached = stamp();
+
+  DEVICE void run() {
+    follow([&](const Instruction& in) {
+      switch (in.opcode - OP_COMPUTE) {
+#define CASE(number, Routine, streams) \
+  case number: execute<Routine, streams>(in); break;
+        FOR_EACH_ROUTINE(CASE)
+#undef CASE
+        default: __builtin_unreachable();  // the verifier refuses any other opcode
+      }
+      return true;
+    });
+  }
+
+  template <class Routine, bool STREAMS>
+  DEVICE void execute(const Instruction& in) {
+    Routine op{{frame(frame_at), in}};
+    u32 left = STREAMS ? run_bytes(in) : 0;
+    if (in.flags & FLAG_SYNC) sync_compute_warps();
+    if (in.flags & FLAG_FIRST) {
+      reached = stamp();
+      wait(AWAIT_OPERANDS, loaded()[frame_at.index], frame_at.parity);
+    }
+    u32 turn = in.flags & FLAG_FIRST ? stamp() : reached, start = turn;
+    if (left) start = wait_for_tile(turn);
+    op.begin();
+    while (left) {
+      const u32 bytes = min(left, in.tile_bytes);
+      op.tile({slot(slot_at), bytes});
+      signal(emptied()[slot_at.index]);
+      slot_at.advance(launch.slots);
+      if (!(left -= bytes)) break;
+      end_micro_op(turn, start);
+      start = wait_for_tile(turn = reached);
+    }
+    op.finish();
+    if (in.flags & FLAG_LAST) {
+      signal(computed()[frame_at.index]);
+      frame_at.advance(launch.frames);
+    }
+    end_micro_op(turn, start);
+  }
+
+  // Returns when the tile was there, given the time now.
+  DEVICE u32 wait_for_tile(u32 time) {
+    const Barrier barrier = filled()[slot_at.index];
+    if (TRACE && barrier.test(slot_at.parity)) return time;
+    wait(AWAIT_TILE, barrier, slot_at.parity);
+    return stamp();
+  }
+
+  DEVICE void signal(Barrier barrier) const {
+    __syncwarp();
+    if (lane_id() == 0 && !abandoned) barrier.arrive();
+  }
+
+  // The first warp, which takes part in every op's last reduction, keeps the trace.
+  DEVICE void end_micro_op(u32 turn, u32 start) {
+    const u32 end = stamp();
+    trace(threadIdx.x == 0, reached, turn, start, end);
+    reached = end;
+  }
+};

@@ -1,0 +1,79 @@
+// What every virtual core does: follow an instruction stream, wait with a deadline, and leave a trace.
+// Each warp of a core keeps its own copy of this state.
+#pragma once
+#include "sm.cuh"
+
+// A wait looks at the abort flag only after this long, by when every copy that its core issued has landed.
+constexpr u32 PATIENCE_NS = 1'000'000;
+
+DEVICE u32 stamp() { return TRACE ? now_ns() : 0; }
+
+struct Core : Sm {
+  const Instruction* code;  // indexed by pc
+  u32 pc, iteration;
+  uint4* record;  // the next of this stream's trace: (reached, turn, start, end)
+  int registers = 0;
+  bool abandoned = false;
+  Cursor frame_at;
+
+  // Calls `run` with each load, compute or store instruction, until the stream ends or `run` returns false.
+  template <class Run>
+  DEVICE void follow(Run run) {
+    for (;; pc++) {
+      const Instruction in = code[pc];
+      if (in.opcode > OP_SET) {
+        if (!run(in)) return;
+      } else if (in.opcode == OP_LOOP) {
+        if (++iteration < in.bytes) pc -= in.offset + 1;
+        else iteration = 0;
+      } else if (in.opcode == OP_SET) {
+        const u32 element = lane_id() - in.index;
+        if (element < in.rows) registers = __ldg(reinterpret_cast<const int*>(buffer(in)) + element);
+      } else {
+        return;
+      }
+    }
+  }
+
+  DEVICE u8* buffer(const Instruction& in) const { return reinterpret_cast<u8*>(__ldg(launch.buffers + in.buffer)); }
+  DEVICE u32 read_register(u32 number) const {
+    return number == NO_REGISTER ? 0 : __shfl_sync(ALL_LANES, registers, number);
+  }
+  DEVICE u8* address(const Instruction& in) const {
+    return buffer(in) + (in.offset + u64(iteration) * in.loop_stride) * ADDRESS_UNIT +
+           u64(read_register(in.index)) * in.stride;
+  }
+  DEVICE u32 run_bytes(const Instruction& in) const { return in.bytes + read_register(in.length) * in.stride; }
+  DEVICE u8* in_frame(const Instruction& in) const { return frame(frame_at) + in.frame * FRAME_UNIT; }
+
+  // False if the wait was given up. A trap would destroy the context and the evidence, so the core that
+  // misses its deadline raises a flag, and each core that sees the flag tells the host what it waited for.
+  template <class Done>
+  DEVICE bool wait_until(Await awaited, Done done) {
+    for (u32 since = 0; !done();) {
+      if (abandoned) return false;
+      const u32 time = now_ns() | 1;
+      since = since ? since : time;
+      const u32 waited = time - since;
+      if (waited < PATIENCE_NS) continue;
+      volatile u32* abort = launch.abort;
+      if (waited > launch.deadline_ns) *abort = 1;
+      if (*abort) {
+        launch.stalls[blockIdx.x * WARPS + warp_id()] = {awaited, pc, iteration, 0};
+        abandoned = true;
+      }
+    }
+    return true;
+  }
+
+  DEVICE bool wait(Await awaited, Barrier barrier, u32 parity) {
+    return wait_until(awaited, [&] { return abandoned ? false : barrier.try_wait(parity); });
+  }
+
+  DEVICE void trace(bool writer, u32 reached, u32 turn, u32 start, u32 end) {
+    if (TRACE && writer) *record = {reached, turn, start, end};
+    record++;
+  }
+};
+
+DEVICE u32 frame_pitch(u32 row_bytes) { return (row_bytes + 127) / 128 * 128 + 64; }

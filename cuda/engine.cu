@@ -1,0 +1,38 @@
+// The persistent kernel: one block on each SM, whose warps are its virtual cores.
+#include "compute_core.cuh"
+#include "operand_flow.cuh"
+#include "store_core.cuh"
+#include "tile_flow.cuh"
+
+constexpr int TILE_WARP = COMPUTE_WARPS + OPERAND_WARPS, STORE_WARP = TILE_WARP + 1;
+static_assert(STORE_WARP + 1 == WARPS && COMPUTE_WARPS % 4 == 0, "compute warps form aligned warpgroups");
+
+// Copies this SM's instructions to shared memory, and returns where instruction 0 would be.
+DEVICE const Instruction* cache_code(const Launch& launch, u32 first, u32 stop) {
+  Instruction* cached = reinterpret_cast<Instruction*>(shared + launch.code_at);
+  const uint4* from = reinterpret_cast<const uint4*>(launch.code + first);
+  for (u32 i = threadIdx.x; i < (stop - first) * sizeof(Instruction) / sizeof(uint4); i += blockDim.x)
+    reinterpret_cast<uint4*>(cached)[i] = __ldg(from + i);
+  return cached - first;
+}
+
+extern "C" __global__ __launch_bounds__(32 * WARPS, 1) void engine(const __grid_constant__ Launch launch) {
+  const int warp = __shfl_sync(ALL_LANES, warp_id(), 0);  // tells the compiler that branches on it are uniform
+  const int stream = warp < COMPUTE_WARPS ? STREAM_COMPUTE
+                     : warp < TILE_WARP   ? STREAM_OPERANDS
+                     : warp == TILE_WARP  ? STREAM_TILES
+                                          : STREAM_STORE;
+  const u32* starts = launch.entry + blockIdx.x * (STREAMS + 1);
+  const u32 pc = __ldg(starts + stream);
+  uint4* record = TRACE ? launch.trace + __ldg(launch.trace_starts + blockIdx.x * STREAMS + stream) : nullptr;
+  const Sm sm{launch};
+  sm.init_barriers();
+  const Instruction* code = CACHE_CODE ? cache_code(launch, __ldg(starts), __ldg(starts + STREAMS)) : launch.code;
+  __syncthreads();
+
+  const Core core{sm, code, pc, launch.iteration, record};
+  if (stream == STREAM_COMPUTE) ComputeCore{core}.run();
+  else if (stream == STREAM_OPERANDS) OperandFlow{core, u32(warp - COMPUTE_WARPS)}.run();
+  else if (stream == STREAM_TILES) TileFlow{core}.run();
+  else StoreCore{core}.run();
+}

@@ -1,0 +1,56 @@
+// The contract of a compute micro-op.
+//
+// An op is a struct template over its constants (the fields of its Python class, and the types T0, T1, ...
+// of its operands) that derives from Op. All compute threads call begin(), then tile() for each tile of its
+// stream, then finish(); members carry accumulators between the calls. Operands are numbered results first.
+#pragma once
+#include "core.cuh"
+
+// Columns past the end of a row, up to the next multiple of 128 bytes, may be read and written. They hold anything.
+template <class T>
+struct Matrix {
+  T* data;
+  int rows, columns;
+
+  DEVICE T* operator[](int row) const { return data + row * (frame_pitch(columns * sizeof(T)) / sizeof(T)); }
+};
+
+struct Tile {
+  const u8* data;
+  u32 bytes;
+};
+
+struct Op {
+  u8* frame;
+  const Instruction& in;
+
+  template <class T>
+  DEVICE Matrix<T> operand(int number) const {
+    return {reinterpret_cast<T*>(frame + in.operand_frame[number] * FRAME_UNIT), in.rows, in.operand_columns[number]};
+  }
+  DEVICE u8* scratch() const { return frame + in.frame * FRAME_UNIT; }
+  DEVICE int first_column() const { return in.offset; }  // of the result, in the whole tensor
+
+  DEVICE void begin() {}
+  DEVICE void tile(Tile) {}
+  DEVICE void finish() {}
+};
+
+// Calls f(row, column) once for each element, spread over the compute threads.
+template <class F>
+DEVICE void for_each(int rows, int columns, F f) {
+#pragma unroll 1
+  for (int column = threadIdx.x; column < columns; column += COMPUTE_THREADS) {
+#pragma unroll 1
+    for (int row = 0; row < rows; row++) f(row, column);
+  }
+}
+
+// Four neighbouring columns, from a multiple of 4.
+DEVICE float4 load4(const bf16* from) {
+  const uint2 v = *reinterpret_cast<const uint2*>(from);
+  return {__uint_as_float(v.x << 16), __uint_as_float(v.x & 0xffff0000), __uint_as_float(v.y << 16),
+          __uint_as_float(v.y & 0xffff0000)};
+}
+
+DEVICE void store4(bf16* to, float4 v) { *reinterpret_cast<uint2*>(to) = {bf16_pair(v.x, v.y), bf16_pair(v.z, v.w)}; }

@@ -1,0 +1,91 @@
+// The load core's second flow: it fills a task's frame with what the task holds while it runs.
+// All its warps follow one stream, and each load names those that serve it, so a task's loads overlap.
+#pragma once
+#include "core.cuh"
+
+struct OperandFlow : Core {
+  u32 warp;  // within the flow
+  u32 copy_parity = 0, start = 0;
+  bool holds_frame = false;
+
+  DEVICE void run() {
+    follow([&](const Instruction& in) {
+      const u32 share = warp - in.first_warp;
+      const bool releases = in.releases >> warp & 1;
+      if (share < in.warps ? !load(in, share) : releases && !take_frame()) return false;
+      record += in.warps;
+      if (releases) {
+        warp_arrives(loaded()[frame_at.index]);
+        frame_at.advance(launch.frames);
+        holds_frame = false;
+      }
+      return true;
+    });
+  }
+
+  DEVICE bool take_frame() {
+    return holds_frame || (holds_frame = wait(AWAIT_FRAME, freed()[frame_at.index], frame_at.parity ^ 1));
+  }
+
+  DEVICE bool load(const Instruction& in, u32 share) {
+    const u32 reached = stamp();
+    const u8* from = address(in);
+    const bool tagged = in.opcode == OP_LOAD_TAGGED;
+    if (!tagged && lane_id() < in.rows) prefetch_to_l2(from + u64(lane_id()) * in.pitch, in.bytes);
+    if (!take_frame()) return false;
+    const u32 turn = start = stamp();
+    if (!(tagged ? gather(in, from, share) : copy(in, from))) return false;
+    if (TRACE && lane_id() == 0) record[share] = {reached, turn, start, now_ns()};
+    return true;
+  }
+
+  DEVICE bool copy(const Instruction& in, const u8* from) {
+    const Barrier landed = copied()[warp];
+    if (lane_id() == 0) {
+      fence_before_bulk_copies();  // the last task's writes to this frame, before the copy overwrites them
+      landed.arrive_expecting(in.rows * in.bytes);
+#pragma unroll 1
+      for (u32 row = 0; row < in.rows; row++)
+        bulk_load(shared_address(in_frame(in)) + row * frame_pitch(in.bytes), from + u64(row) * in.pitch, in.bytes, landed);
+    }
+    copy_parity ^= 1;
+    return wait(AWAIT_COPY, landed, copy_parity ^ 1);
+  }
+
+  // Each row is cut into `pieces` of `piece_loads` vectors a lane, and the load's warps take them in turn.
+  DEVICE bool gather(const Instruction& in, const u8* from, u32 share) {
+    for (u32 row = 0, piece = share;; piece += in.warps) {
+      while (piece >= in.pieces) piece -= in.pieces, row++;
+      if (row >= in.rows) return true;
+      const u32 first = piece * in.piece_loads * 32 + lane_id();
+      const u32 loads = min((in.bytes / 8 + 31 - first) / 32, u32(in.piece_loads));
+      const uint4* words = reinterpret_cast<const uint4*>(from + u64(row) * in.pitch) + first;
+      uint2* values = reinterpret_cast<uint2*>(in_frame(in) + row * frame_pitch(in.bytes)) + first;
+      if (!(in.piece_loads <= 4 ? poll<4>(words, values, loads) : poll<MAX_PIECE_LOADS>(words, values, loads)))
+        return false;
+    }
+  }
+
+  // Asks for all that is missing at once, and again for whatever came back with an old tag.
+  template <int LOADS>
+  DEVICE bool poll(const uint4* words, uint2* values, u32 loads) {
+    const u32 tags = launch.tag * 0x10001;
+    u32 missing = (1 << loads) - 1;
+    bool again = false;
+    return wait_until(AWAIT_TAG, [&] {
+      if (again) start = stamp();  // polling is not busy time: the load starts with the trip that succeeds
+      again = true;
+      uint4 v[LOADS];
+#pragma unroll
+      for (int i = 0; i < LOADS; i++) v[i] = missing >> i & 1 ? load_relaxed(words + 32 * i) : uint4{};
+#pragma unroll
+      for (int i = 0; i < LOADS; i++) {
+        if (__byte_perm(v[i].x, v[i].y, 0x7632) == tags && __byte_perm(v[i].z, v[i].w, 0x7632) == tags) {
+          values[32 * i] = {__byte_perm(v[i].x, v[i].y, 0x5410), __byte_perm(v[i].z, v[i].w, 0x5410)};
+          missing &= ~(1 << i);
+        }
+      }
+      return !__any_sync(ALL_LANES, missing);
+    });
+  }
+};

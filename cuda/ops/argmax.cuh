@@ -1,0 +1,48 @@
+#pragma once
+#include "reduce.cuh"
+
+// The first of `count` positions that has the largest value(position). As in NumPy, NaN is the largest.
+template <class Value>
+DEVICE u32 first_largest(Exchange<u64>& exchange, int count, Value value) {
+  u64 best = 0;
+  for_each(1, count, [&](int, u32 at) {
+    const u32 bits = __float_as_uint(__fadd_rn(value(at), 0));  // the sum makes -0 and every NaN positive
+    const u32 ordered = bits >> 31 ? ~bits : bits | 1u << 31;
+    best = max(best, u64(ordered) << 32 | ~at);
+  });
+  return ~u32(exchange.reduce(best, Larger{}));
+}
+
+template <class P>
+struct ArgmaxChunks : Op {
+  using T = typename P::T1;
+  Matrix<float> out = operand<float>(0);
+  Matrix<T> x = operand<T>(1);
+  Exchange<u64> exchange{scratch()};
+
+  DEVICE void finish() {
+    for (int r = 0; r < out.rows; r++) {
+      for (int chunk = 0; chunk < out.columns / 2; chunk++) {
+        const T* values = x[r] + chunk * P::chunk;
+        const int count = min(P::chunk, x.columns - chunk * P::chunk);
+        const u32 best = first_largest(exchange, count, [&](u32 at) { return float(values[at]); });
+        if (threadIdx.x == 0)
+          out[r][2 * chunk] = values[best], out[r][2 * chunk + 1] = (first_column() / 2 + chunk) * P::chunk + best;
+      }
+    }
+  }
+};
+
+template <class P>
+struct ArgmaxMerge : Op {
+  Matrix<int> out = operand<int>(0);
+  Matrix<float> chunks = operand<float>(1);
+  Exchange<u64> exchange{scratch()};
+
+  DEVICE void finish() {
+    for (int r = 0; r < out.rows; r++) {
+      const u32 best = first_largest(exchange, chunks.columns / 2, [&](u32 at) { return chunks[r][2 * at]; });
+      if (threadIdx.x == 0) out[r][0] = chunks[r][2 * best + 1];
+    }
+  }
+};

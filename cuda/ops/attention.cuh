@@ -1,0 +1,102 @@
+// The stream is the cache of one key head, a row for each position. The warps take 16 positions at a time in turn,
+// each with its own running softmax; the query heads are the mma's rows.
+#pragma once
+#include "reduce.cuh"
+
+template <class P>
+struct Attention : Op {
+  static constexpr int D = P::head_dim, STEPS = (D + 15) / 16, PADDED = 16 * STEPS, ROW = 2 * PADDED + 8;
+  Matrix<bf16> out = operand<bf16>(0), new_row = operand<bf16>(1);
+  Matrix<bf16> q = operand<bf16>(2), k = operand<bf16>(3), v = operand<bf16>(4);
+  const int head = lane_id() / 4, pair = 2 * (lane_id() % 4);
+  u32 turn = 0;  // the warp that takes the next 16 positions
+  uint2 query[STEPS];
+  float2 weighted[2 * STEPS];
+  float peak = -3e38f, total = 0;  // total: of this lane's positions alone
+
+  struct alignas(16) Partial {
+    float weighted[PADDED], peak, total, padding[6];
+  };
+
+  DEVICE void begin() {
+    auto load = [&](int d) {
+      return head < P::heads && (D == PADDED || d < D) ? *reinterpret_cast<const u32*>(q[0] + head * D + d) : 0;
+    };
+#pragma unroll
+    for (int s = 0; s < STEPS; s++) {
+      query[s] = {load(16 * s + pair), load(16 * s + 8 + pair)};
+      weighted[2 * s] = weighted[2 * s + 1] = {};
+    }
+    if (warp_id() == COMPUTE_WARPS - 1) attend_to_new_token();
+  }
+
+  DEVICE void attend_to_new_token() {
+#pragma unroll
+    for (int c = 4 * lane_id(); c < ROW; c += 4 * 32) {
+      const int d = c % PADDED;
+      const bf16* from = (c < PADDED ? k[0] : v[0]) + d;
+      *reinterpret_cast<uint2*>(new_row[0] + c) = c < 2 * PADDED && d < D ? *reinterpret_cast<const uint2*>(from) : uint2{};
+    }
+    __syncwarp();
+    attend(new_row[0], 1);
+  }
+
+  DEVICE void tile(Tile tile) {
+    const int positions = tile.bytes / (2 * ROW);
+#pragma unroll 1
+    for (int at = 16 * ((warp_id() - turn) % COMPUTE_WARPS); at < positions; at += 16 * COMPUTE_WARPS)
+      attend(reinterpret_cast<const bf16*>(tile.data) + at * ROW, positions - at);
+    turn += positions / 16;
+  }
+
+  // Up to 16 positions. Those past `count` repeat the last one, with no weight.
+  DEVICE void attend(const bf16* rows, int count) {
+    const int lane = lane_id(), near = lane & 8, far = lane / 16 * 8;
+    const bf16* keys = rows + min(lane % 8 + far, count - 1) * ROW + near;
+    const bf16* values = rows + min(lane % 8 + near, count - 1) * ROW + PADDED + far;
+    float4 low{}, high{};
+#pragma unroll
+    for (int s = 0; s < STEPS; s++) {
+      const uint4 key = load_matrices(keys + 16 * s);
+      mma(low, query[s], {}, {key.x, key.y});
+      mma(high, query[s], {}, {key.z, key.w});
+    }
+    const float scale = 1.4426950409f * rsqrtf(D), best = max(max(low.x, low.y), max(high.x, high.y));
+    const float new_peak = max(peak, reduce_lanes<4>(best, Larger{}) * scale), fade = fast_exp2(peak - new_peak);
+    auto weight = [&](float score, int position) { return position < count ? fast_exp2(score * scale - new_peak) : 0; };
+    const float4 w{weight(low.x, pair), weight(low.y, pair + 1), weight(high.x, pair + 8), weight(high.y, pair + 9)};
+    total = total * fade + ((w.x + w.y) + (w.z + w.w)), peak = new_peak;
+    const uint2 weights{bf16_pair(w.x, w.y), bf16_pair(w.z, w.w)};
+#pragma unroll
+    for (int s = 0; s < STEPS; s++) {
+      const uint4 value = load_matrices_transposed(values + 16 * s);
+      float2 &first = weighted[2 * s], &second = weighted[2 * s + 1];
+      first = {first.x * fade, first.y * fade}, second = {second.x * fade, second.y * fade};
+      mma(first, weights, {value.x, value.y});
+      mma(second, weights, {value.z, value.w});
+    }
+  }
+
+  DEVICE void finish() {
+    total = reduce_lanes<4>(total, Plus{});
+    const auto* parts = gather_from_warps<Partial[P::heads]>(scratch(), [&](Partial* mine) {
+      if (head >= P::heads) return;
+#pragma unroll
+      for (int s = 0; s < 2 * STEPS; s++) *reinterpret_cast<float2*>(mine[head].weighted + 8 * s + pair) = weighted[s];
+      mine[head].peak = peak, mine[head].total = total;
+    });
+    for_each(1, P::heads * D / 2, [&](int, u32 two) {
+      const u32 h = 2 * two / D, d = 2 * two % D;
+      float top = parts[0][h].peak, sum = 0, a = 0, b = 0;
+#pragma unroll
+      for (int warp = 1; warp < COMPUTE_WARPS; warp++) top = max(top, parts[warp][h].peak);
+#pragma unroll
+      for (int warp = 0; warp < COMPUTE_WARPS; warp++) {
+        const Partial& part = parts[warp][h];
+        const float fade = fast_exp2(part.peak - top);
+        sum += fade * part.total, a += fade * part.weighted[d], b += fade * part.weighted[d + 1];
+      }
+      reinterpret_cast<u32*>(out[0])[two] = bf16_pair(__fdividef(a, sum), __fdividef(b, sum));
+    });
+  }
+};

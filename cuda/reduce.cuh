@@ -1,0 +1,86 @@
+// Reductions over the compute warps. Each has a fixed order, so a run repeats bit for bit.
+// The scratch that they need is declared by the op's Python class.
+#pragma once
+#include "op.cuh"
+
+DEVICE void sync_compute_warps() { named_barrier<COMPUTE_THREADS>(); }
+
+// Every lane gets the combination of the values in its aligned group of LANES lanes.
+template <int LANES = 32, class T, class Combine>
+DEVICE T reduce_lanes(T value, Combine combine) {
+#pragma unroll
+  for (int apart = LANES / 2; apart; apart /= 2) value = combine(value, __shfl_xor_sync(ALL_LANES, value, apart));
+  return value;
+}
+
+struct Plus {
+  DEVICE float operator()(float a, float b) const { return a + b; }
+};
+
+struct Larger {
+  template <class T>
+  DEVICE T operator()(T a, T b) const { return max(a, b); }
+};
+
+// Every compute thread gets the combination of all their values. Two halves of scratch alternate,
+// so one barrier a call is enough.
+template <class T>
+struct Exchange {
+  u8* scratch;
+  int half = 0;
+
+  template <class Combine>
+  DEVICE T reduce(T value, Combine combine) {
+    struct alignas(16) ByWarp { T of[COMPUTE_WARPS]; };
+    static_assert(2 * sizeof(ByWarp) <= EXCHANGE_BYTES);
+    ByWarp* shared_values = reinterpret_cast<ByWarp*>(scratch) + (half ^= 1);
+    value = reduce_lanes(value, combine);
+    if (lane_id() == 0) shared_values->of[warp_id()] = value;
+    sync_compute_warps();
+    ByWarp values = *shared_values;
+#pragma unroll
+    for (int apart = COMPUTE_WARPS / 2; apart; apart /= 2) {
+#pragma unroll
+      for (int i = 0; i < apart; i++) values.of[i] = combine(values.of[i], values.of[i + apart]);
+    }
+    return values.of[0];
+  }
+};
+
+// Adds up the warps' partial sums for a sequence of items, each of WIDTH values. Several items share a barrier.
+template <int WIDTH>
+struct WarpSums {
+  static constexpr u32 GROUP = SUMS_AT_ONCE / WIDTH;
+
+  u8* scratch;
+  u32 items, item = 0;
+
+  // Where this warp puts its part of the current item.
+  DEVICE float* part() const { return of(item, warp_id()); }
+
+  // Goes on to the next item. In time, one thread calls emit(item, index, sum) for each value.
+  template <class Emit>
+  DEVICE void next(Emit emit) {
+    const u32 mine = item / GROUP * GROUP + threadIdx.x / WIDTH, index = threadIdx.x % WIDTH;
+    if (++item % GROUP && item < items) return;
+    sync_compute_warps();
+    if (mine >= item) return;
+    float sum = 0;
+#pragma unroll
+    for (int warp = 0; warp < COMPUTE_WARPS; warp++) sum += of(mine, warp)[index];
+    emit(mine, index, sum);
+  }
+
+  // One warp's worth of padding puts neighbouring items in different banks.
+  DEVICE float* of(u32 which, int warp) const {
+    return reinterpret_cast<float*>(scratch) + (which % (2 * GROUP) * (COMPUTE_WARPS + 1) + warp) * WIDTH;
+  }
+};
+
+// Each warp fills in its own T, and then every thread may read all of them.
+template <class T, class Fill>
+DEVICE const T* gather_from_warps(u8* scratch, Fill fill) {
+  fill(reinterpret_cast<T*>(scratch)[warp_id()]);
+  sync_compute_warps();
+  return reinterpret_cast<const T*>(scratch);
+}

@@ -1,0 +1,51 @@
+// One SM's shared memory, and the two rings through which its virtual cores pass work.
+//
+//   slots:   tile flow --filled--> compute --emptied--> tile flow
+//   frames:  operand flow --loaded--> compute --computed--> store --freed--> operand flow
+#pragma once
+#include "isa.h"
+
+extern __shared__ __align__(128) u8 shared[];
+
+constexpr int COMPUTE_THREADS = 32 * COMPUTE_WARPS;
+
+// A position in a ring. `parity` names the phase that the barriers of this lap complete.
+struct Cursor {
+  u32 index = 0, parity = 0;
+
+  DEVICE void advance(u32 size) {
+    if (++index == size) index = 0, parity ^= 1;
+  }
+};
+
+struct Sm {
+  const Launch& launch;
+
+  DEVICE Barrier filled() const { return {shared_address(shared)}; }
+  DEVICE Barrier emptied() const { return filled()[launch.slots]; }
+  DEVICE Barrier loaded() const { return emptied()[launch.slots]; }
+  DEVICE Barrier computed() const { return loaded()[launch.frames]; }
+  DEVICE Barrier freed() const { return computed()[launch.frames]; }
+  DEVICE Barrier copied() const { return freed()[launch.frames]; }  // one for each operand warp
+
+  DEVICE u8* slot(Cursor at) const { return shared + launch.slots_at + at.index * launch.slot_bytes; }
+  DEVICE u8* frame(Cursor at) const { return shared + launch.frames_at + at.index * launch.frame_bytes; }
+
+  DEVICE void init_barriers() const {
+    const u32 i = threadIdx.x;
+    if (i < launch.slots) filled()[i].init(1), emptied()[i].init(COMPUTE_WARPS);
+    if (i < launch.frames) {
+      loaded()[i].init(OPERAND_WARPS);
+      computed()[i].init(COMPUTE_WARPS);
+      freed()[i].init(1 + launch.coupled);
+    }
+    if (i < OPERAND_WARPS) copied()[i].init(1);
+    fence_before_bulk_copies();  // the barriers' initial state, before the copies that complete on them
+  }
+};
+
+// One arrival for the whole warp, after all its lanes' accesses.
+DEVICE void warp_arrives(Barrier barrier) {
+  __syncwarp();
+  if (lane_id() == 0) barrier.arrive();
+}

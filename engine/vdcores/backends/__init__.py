@@ -1,0 +1,40 @@
+"""The two things that run a program: the CUDA engine and the simulator."""
+
+from typing import Literal
+
+from vdcores.backends.cuda import device as cuda_device
+from vdcores.backends.machine import Machine
+from vdcores.compiler.pipeline import compile_graph
+from vdcores.errors import InputError
+from vdcores.gpus import PROFILES
+from vdcores.graph.graph import Graph
+from vdcores.graph.weights import Weights
+from vdcores.settings import Settings
+
+
+def choose_backend(backend: str, device: int = 0) -> Literal["cuda", "sim"]:
+    """`auto` takes the GPU if the engine can run on it. `cuda` never falls back."""
+    if backend not in ("auto", "cuda", "sim"):
+        raise InputError(f"there is no back end '{backend}'; use auto, cuda or sim")
+    if backend == "sim":
+        return "sim"
+    obstacle = cuda_device.obstacle(device)
+    if obstacle and backend == "cuda":
+        raise InputError(f"the cuda back end cannot run: {obstacle}. The sim back end needs no GPU")
+    return "sim" if obstacle else "cuda"
+
+
+def open_machine(
+    graph: Graph, weights: Weights, settings: Settings, backend: str = "auto", device: int = 0
+) -> Machine:
+    """Compiles the graph for the back end's GPU."""
+    if choose_backend(backend, device) == "cuda":
+        from vdcores.backends.cuda.machine import CudaMachine
+
+        gpu = cuda_device.describe(device)
+        return CudaMachine(compile_graph(graph, settings, gpu), weights, gpu, device)
+
+    from vdcores.backends.sim.machine import SimMachine
+
+    gpu = PROFILES[settings.gpu]
+    return SimMachine(compile_graph(graph, settings, gpu), weights, gpu)

@@ -1,0 +1,71 @@
+"""Compiling the kernels with NVRTC, which needs no GPU, and keeping the results on disk."""
+
+import hashlib
+import re
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from cupy_backends.cuda.libs import nvrtc
+from platformdirs import user_cache_path
+
+from vdcores.backends.cuda.device import COMPUTE_CAPABILITY
+from vdcores.backends.cuda.headers import isa_header, routines_header
+from vdcores.compiler.program import Program
+from vdcores.errors import RunError
+from vdcores.paths import data_folder
+
+_OPTIONS = (f"--gpu-architecture=sm_{COMPUTE_CAPABILITY}a", "--std=c++17", "--ptxas-options=--verbose")
+
+
+@dataclass(frozen=True)
+class Cubin:
+    path: Path
+
+    @property
+    def report(self) -> str:
+        """What the assembler said about registers and spills."""
+        return self.path.with_suffix(".log").read_text()
+
+    @property
+    def local_bytes(self) -> int:
+        """Local memory, which costs microseconds on the dispatch path."""
+        return sum(map(int, re.findall(r"(\d+) bytes stack frame", self.report)))
+
+
+def compile_engine(program: Program, trace: bool) -> Cubin:
+    """The kernel with the ops that this program uses. Sizes, tiles and SM counts are not in it."""
+    headers = {"isa.h": isa_header(), "routines.h": routines_header(program.symbols.routines)}
+    return compile_file("engine.cu", headers, TRACE=trace, CACHE_CODE=program.shared.caches_code)
+
+
+def compile_file(name: str, generated: dict[str, str], **macros: int) -> Cubin:
+    folder = data_folder("cuda")
+    source = (folder / name).read_text()
+    headers = {p.relative_to(folder).as_posix(): p.read_text() for p in sorted(folder.rglob("*.cuh"))} | generated
+    options = [*_OPTIONS, *(f"-D{macro}={int(value)}" for macro, value in macros.items())]
+    key = hashlib.sha256(repr((source, headers, options, nvrtc.getVersion())).encode()).hexdigest()
+    path = user_cache_path("vdcores", ensure_exists=True) / f"{key}.cubin"
+    if not path.exists():
+        binary, log = _nvrtc(name, source, headers, options)
+        _write_whole(path.with_suffix(".log"), log.encode())
+        _write_whole(path, binary)
+    return Cubin(path)
+
+
+def _nvrtc(name: str, source: str, headers: dict[str, str], options: list[str]) -> tuple[bytes, str]:
+    unit = nvrtc.createProgram(source, name, [h.encode() for h in headers.values()], [n.encode() for n in headers])
+    try:
+        nvrtc.compileProgram(unit, options)
+        return nvrtc.getCUBIN(unit), nvrtc.getProgramLog(unit)
+    except nvrtc.NVRTCError:
+        raise RunError(f"{name} did not compile:\n{nvrtc.getProgramLog(unit)}") from None
+    finally:
+        nvrtc.destroyProgram(unit)
+
+
+def _write_whole(path: Path, data: bytes) -> None:
+    """Another process that compiles the same kernel never sees half a file."""
+    with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
+        file.write(data)
+    Path(file.name).replace(path)

@@ -1,0 +1,130 @@
+"""A program on a GPU."""
+
+from dataclasses import asdict
+from functools import cached_property
+
+import cupy as cp
+import cupyx
+import numpy as np
+
+from vdcores.analysis.trace import Trace
+from vdcores.backends.cuda import floor
+from vdcores.backends.cuda.headers import ARGUMENT
+from vdcores.backends.cuda.jit import compile_engine
+from vdcores.backends.machine import Machine, Timing
+from vdcores.backends.spans import build_trace
+from vdcores.backends.stuck import Stall, stuck_error
+from vdcores.compiler.isa import WARPS, Await, Stream
+from vdcores.compiler.program import Program
+from vdcores.gpus import Gpu
+from vdcores.graph.tensor import Array
+from vdcores.graph.weights import Weights
+
+DEADLINE_S = 2.0  # of any one wait; long enough to sit out other processes' turns on the GPU
+_REPEATS = 50
+
+
+class CudaMachine(Machine):
+    """While it is open, its GPU is the calling thread's current device."""
+
+    xp = cp
+
+    def __init__(self, program: Program, weights: Weights, gpu: Gpu, device: int) -> None:
+        super().__init__(program, weights, gpu)
+        self.device = cp.cuda.Device(device)
+        self.device.__enter__()
+        self._code = cp.asarray(np.frombuffer(program.code, np.uint8))
+        self._entries = cp.asarray(program.entries)
+        self._abort = cp.zeros(1, np.uint32)
+        self._stalls = cupyx.zeros_pinned((program.sms, WARPS, 4), np.uint32)
+        self._kernels: dict[bool, cp.RawKernel] = {}
+
+    def step(self) -> None:
+        self.launch()
+        self._finish()
+
+    def launch(self, trace: tuple[Array, Array] | None = None) -> None:
+        """Enqueues a step. `trace` is its records, and where each launch's streams start in them."""
+        program, kernel = self.program, self._kernel(trace is not None)
+        argument = self._argument.copy()
+        argument["tag"] = self.next_tag()
+        for number, (entry, iteration) in enumerate(program.launches.tolist()):
+            argument["entry"] = self._entries.data.ptr + entry * self._entries.strides[0]
+            argument["iteration"] = iteration
+            if trace:
+                records, starts = trace
+                argument["trace"] = records.data.ptr
+                argument["trace_starts"] = starts.data.ptr + number * starts.strides[0]
+            kernel((program.sms,), (32 * WARPS,), (argument,), shared_mem=program.shared.total_bytes)
+
+    def measure(self, repeats: int | None, cold: bool) -> Timing:
+        self.step()  # a stuck program fails here, once
+        bytes_per_ns = floor.read_bandwidth(self.device.id)
+        latencies_us = floor.time_us(self.launch, repeats or _REPEATS, cold)
+        return Timing(latencies_us, *self.trace(cold), bytes_per_ns)
+
+    def trace(self, cold: bool) -> tuple[float, Trace]:
+        """One traced step after warming up: its time in microseconds, and its trace."""
+        steps = self.steps()
+        shared = steps.stream == Stream.OPERANDS  # each warp of such a load leaves a record
+        warps = np.where(shared, steps.code["warps"], 1).astype(int)
+        firsts = np.append(0, np.cumsum(steps.micro_ops * warps))
+        records = cp.zeros((firsts[-1], 4), np.uint32)
+        starts = cp.asarray(np.ascontiguousarray(firsts[steps.launch_starts].T, np.uint32))
+        (traced_us,) = floor.time_us(lambda: self.launch((records, starts)), 1, cold)
+        self._finish()
+
+        stamps = records.get()
+        times = (stamps - stamps[0, 0]).view(np.int32)  # the device's clock wraps every 4.3 s
+        warps = np.repeat(warps, steps.micro_ops)
+        times = np.maximum.reduceat(times, np.cumsum(warps) - warps)
+        return traced_us, build_trace(steps, times - times.min())
+
+    def to_host(self, array: Array) -> Array:
+        return cp.asnumpy(array)
+
+    def free_bytes(self) -> int:
+        return self.device.mem_info[0] + cp.get_default_memory_pool().free_bytes()
+
+    def versions(self) -> dict[str, str]:
+        driver = cp.cuda.runtime.driverGetVersion()
+        return {"cupy": cp.__version__, "cuda_driver": f"{driver // 1000}.{driver % 1000 // 10}"}
+
+    def close(self) -> None:
+        super().close()
+        cp.get_default_memory_pool().free_all_blocks()
+        self.device.__exit__()
+
+    @cached_property
+    def _argument(self) -> Array:
+        self._buffers = cp.asarray(np.array([buffer.data.ptr for buffer in self.memory], np.uint64))
+        cp.get_default_memory_pool().free_all_blocks()  # what laying out the weights took
+        fields = asdict(self.program.shared) | {
+            "code": self._code.data.ptr,
+            "buffers": self._buffers.data.ptr,
+            "abort": self._abort.data.ptr,
+            "stalls": self._stalls.ctypes.data,  # pinned memory has the same address on the device
+            "coupled": self.program.coupled,
+            "deadline_ns": DEADLINE_S * 1e9,
+        }
+        return np.array([tuple(fields.get(name, 0) for name in ARGUMENT.names or ())], ARGUMENT)
+
+    def _kernel(self, trace: bool) -> cp.RawKernel:
+        if trace not in self._kernels:
+            # A cooperative launch starts all blocks or none, so no SM waits for one that is not running.
+            path = compile_engine(self.program, trace).path
+            kernel = cp.RawModule(path=str(path), enable_cooperative_groups=True).get_function("engine")
+            kernel.max_dynamic_shared_size_bytes = self.gpu.shared_bytes
+            self._kernels[trace] = kernel
+        return self._kernels[trace]
+
+    def _finish(self) -> None:
+        cp.cuda.get_current_stream().synchronize()
+        if self._stalls.any():
+            stalls = [
+                Stall(sm, *self._stalls[sm, warp, 1:3].tolist(), Await(self._stalls[sm, warp, 0]))
+                for sm, warp in np.argwhere(self._stalls[..., 0]).tolist()
+            ]
+            self._stalls.fill(0)
+            self._abort.fill(0)
+            raise stuck_error(self.program, stalls)

@@ -1,0 +1,125 @@
+"""What the two back ends share: a program with its memory, stepped one launch sequence at a time."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+from types import ModuleType
+from typing import Self
+
+import numpy as np
+
+from vdcores.analysis.trace import Trace
+from vdcores.compiler.decode import Steps, decode
+from vdcores.compiler.memory import Buffer
+from vdcores.compiler.program import Program
+from vdcores.errors import InputError, RunError
+from vdcores.gpus import Gpu
+from vdcores.graph.layout import ROWS, Rows, round_up
+from vdcores.graph.tensor import Array, Role, Tensor
+from vdcores.graph.weights import Weights, source_bits
+
+_LAST_TAG = 0xFFFF
+_PIECE_BYTES = 64 * 2**20  # weights are laid out this much at a time, so they are never held twice
+
+
+@dataclass(frozen=True)
+class Timing:
+    latencies_us: Array  # untraced
+    traced_us: float
+    trace: Trace
+    bytes_per_ns: float  # the best that the GPU reads
+
+
+class Machine(ABC):
+    """A caller writes inputs and indices, steps, and reads outputs. Caches persist between steps."""
+
+    xp: ModuleType
+
+    def __init__(self, program: Program, weights: Weights, gpu: Gpu) -> None:
+        self.program, self.weights, self.gpu = program, weights, gpu
+        self.indices: dict[Tensor, Array] = {}
+        self.tag = 0
+
+    @abstractmethod
+    def step(self) -> None:
+        """Runs the program once. Raises RunError if it gets stuck."""
+
+    @abstractmethod
+    def measure(self, repeats: int | None, cold: bool) -> Timing: ...
+
+    @abstractmethod
+    def to_host(self, array: Array) -> Array: ...
+
+    @abstractmethod
+    def free_bytes(self) -> int: ...
+
+    @cached_property
+    def memory(self) -> list[Array]:
+        """The bytes of each buffer."""
+        needed, free = sum(buffer.size for buffer in self.program.symbols.buffers), self.free_bytes()
+        if needed > free:
+            raise RunError(f"the values take {needed / 1e9:.1f} GB of memory, and {free / 1e9:.1f} GB is free")
+        return [self._fill(buffer) for buffer in self.program.symbols.buffers]
+
+    def versions(self) -> dict[str, str]:
+        """Of what the back end runs on."""
+        return {}
+
+    def steps(self) -> Steps:
+        return decode(self.program, self.program.symbols.register_values(self.indices))
+
+    def write(self, name: str, values: Array) -> None:
+        buffers = enumerate(self.program.symbols.buffers)
+        writable = {b.tensor.name: (n, b.tensor) for n, b in buffers if b.tensor.role in (Role.INPUT, Role.INDEX)}
+        if name not in writable:
+            raise InputError(f"the graph has no input or index '{name}'; it has {', '.join(writable) or 'none'}")
+        number, tensor = writable[name]
+        tensor.check_values(values := np.array(values))
+        if tensor.role is Role.INDEX:
+            self.indices[tensor] = values
+        words = ROWS.pack(values.astype(tensor.dtype, order="C").view(np.uint16), np).ravel()
+        self.memory[number].view(np.uint16)[: len(words)] = self.xp.asarray(words)
+
+    def read(self, name: str) -> Array:
+        outputs = self.program.symbols.outputs
+        if name not in outputs:
+            raise InputError(f"the graph has no output '{name}'; it has {', '.join(outputs)}")
+        return self.read_stored(outputs[name], 0)
+
+    def read_stored(self, tensor: Tensor, iteration: int) -> Array:
+        """Any result that reached device memory in the last step."""
+        place = self.program.symbols.stored[tensor]
+        assert isinstance(place.layout, Rows)
+        start = place.offset + iteration * place.loop_stride
+        stored = self.memory[place.buffer][start : start + place.layout.size(tensor)]
+        return place.layout.unpack(self.to_host(stored), tensor)
+
+    def next_tag(self) -> int:
+        """Each step writes every tagged word, so the last step's tag is the only stale one. Memory starts at 0."""
+        self.tag = self.tag % _LAST_TAG + 1
+        return self.tag
+
+    def close(self) -> None:
+        vars(self).pop("memory", None)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _fill(self, buffer: Buffer) -> Array:
+        tensor, stored = buffer.tensor, self.xp.zeros(buffer.size, np.uint8)
+        if tensor.role is Role.ACTIVATION:
+            return stored
+        row_bytes = math.prod(tensor.shape[1:]) * tensor.dtype.itemsize
+        rows = 1 if tensor.role is Role.CACHE else round_up(_PIECE_BYTES // row_bytes + 1, 8)
+        for copy in range(buffer.copies):
+            at = copy * buffer.copy_bytes // 2
+            for first in range(0, tensor.shape[0], rows):
+                words = source_bits(tensor, self.weights, copy, slice(first, first + rows), self.xp)
+                packed = buffer.layout.pack(words, self.xp)
+                stored.view(np.uint16)[at : at + packed.size].reshape(packed.shape)[...] = packed
+                at += packed.size
+        return stored

@@ -1,0 +1,38 @@
+"""A machine with no GPU behind it."""
+
+from functools import cached_property
+
+import numpy as np
+import psutil
+
+from vdcores.backends.machine import Machine, Timing
+from vdcores.backends.sim.timing import predict
+from vdcores.backends.sim.values import Values
+from vdcores.backends.spans import build_trace
+from vdcores.graph.tensor import Array
+
+
+class SimMachine(Machine):
+    """Timing alone touches no weights: memory is filled when values are first asked for."""
+
+    xp = np
+
+    def step(self) -> None:
+        Values(self.steps(), self.memory, self.next_tag()).execute(self._order)
+
+    def measure(self, repeats: int | None, cold: bool) -> Timing:
+        steps = self.steps()
+        prediction = predict(steps, self.gpu)
+        trace = build_trace(steps, prediction.times)
+        return Timing(np.array([prediction.latency_us]), prediction.latency_us, trace, self.gpu.bytes_per_ns)
+
+    def to_host(self, array: Array) -> Array:
+        return array.copy()
+
+    def free_bytes(self) -> int:
+        return psutil.virtual_memory().available
+
+    @cached_property
+    def _order(self) -> Array:
+        """Indices change how many tiles a step has, but not which steps wait for which."""
+        return predict(self.steps(), self.gpu).order

@@ -1,0 +1,76 @@
+"""Computing a step's values with NumPy: the same buffers, frames and tags as on the GPU."""
+
+from collections import deque
+
+import numpy as np
+
+from vdcores.compiler.decode import Steps
+from vdcores.compiler.isa import FRAME_UNIT, Flag, Opcode, Stream, frame_pitch
+from vdcores.errors import RunError
+from vdcores.graph.tensor import Array
+
+_POISON = 0xFF  # NaN in every float type: a read of what nothing wrote cannot look right
+
+
+class Values:
+    def __init__(self, steps: Steps, memory: list[Array], tag: int) -> None:
+        self.steps, self.memory, self.tag = steps, memory, tag
+        shared, sms = steps.program.shared, steps.program.sms
+        self.frames = np.empty((sms, shared.frames, shared.frame_bytes), np.uint8)
+        self.runs: list[deque[Array]] = [deque() for _ in range(sms)]  # of tiles, waiting for the compute core
+
+    def execute(self, order: Array) -> None:
+        steps = self.steps
+        loads = np.flatnonzero((steps.stream == Stream.TILES) & (steps.size > 0))
+        for step in loads.tolist():  # nothing that a step streams is written during it
+            self.runs[steps.sm[step]].append(self._device_rows(step, steps.size[step])[0])
+        for step in order[steps.stream[order] != Stream.TILES].tolist():
+            frame = self.frames[steps.sm[step], steps.frame[step] % self.frames.shape[1]]
+            if steps.stream[step] == Stream.COMPUTE:
+                self._compute(step, frame)
+            else:
+                self._move(step, frame)
+
+    def _device_rows(self, step: int, row_bytes: int) -> Array:
+        one = self.steps.code[step]
+        shape, strides = (one["rows"], row_bytes), (one["pitch"], 1)
+        return np.ndarray(shape, np.uint8, self.memory[one["buffer"]], self.steps.address[step], strides)
+
+    def _move(self, step: int, frame: Array) -> None:
+        one, size = self.steps.code[step], self.steps.size[step]
+        opcode = Opcode(one["opcode"])
+        held = _matrix(frame, one["frame"], one["rows"], size // 2, np.dtype(np.uint16))
+        tagged = opcode in (Opcode.LOAD_TAGGED, Opcode.STORE_TAGGED)
+        stored = self._device_rows(step, size << tagged).view(np.uint16)
+        if tagged:
+            stored, tags = stored[:, ::2], stored[:, 1::2]
+        if self.steps.stream[step] == Stream.STORE:
+            stored[...] = held
+            if tagged:
+                tags[...] = self.tag
+            return
+        if tagged and (tags != self.tag).any():
+            raise RunError(f"{self.steps.describe(step)} read data that this step has not written")
+        if one["flags"] & Flag.FIRST.value:
+            frame.fill(_POISON)
+        held[...] = stored
+
+    def _compute(self, step: int, frame: Array) -> None:
+        one = self.steps.code[step]
+        routine = self.steps.program.symbols.routines[one["opcode"] - Opcode.COMPUTE]
+        operands = [
+            _matrix(frame, at, one["rows"], columns, dtype)
+            for at, columns, dtype in zip(one["operand_frame"], one["operand_columns"], routine.dtypes, strict=False)
+        ]
+        results, held = operands[: one["results"]], operands[one["results"] :]
+        streams = routine.streams and self.steps.size[step]
+        streamed = self.runs[self.steps.sm[step]].popleft() if streams else np.empty(0, np.uint8)
+        columns = range(one["offset"], one["offset"] + results[0].shape[1])
+        values = routine.op.execute([x.astype(np.float32) for x in held], streamed.view(np.uint16), columns)
+        for result, value in zip(results, values, strict=True):
+            result[...] = value
+
+
+def _matrix(frame: Array, at: int, rows: int, columns: int, dtype: np.dtype) -> Array:
+    strides = frame_pitch(int(columns) * dtype.itemsize), dtype.itemsize
+    return np.ndarray((rows, columns), dtype, frame, int(at) * FRAME_UNIT, strides)

@@ -1,0 +1,40 @@
+"""From four timestamps a micro-op, measured or simulated, to a trace."""
+
+import numpy as np
+
+from vdcores.analysis.trace import SPAN, Cause, Core, Trace
+from vdcores.compiler.decode import Steps, ramp
+from vdcores.compiler.isa import Flag, Opcode, Stream
+from vdcores.graph.tensor import Array
+
+_CORES = np.array([Core.LOAD, Core.LOAD, Core.COMPUTE, Core.STORE])  # by Stream
+_FIRST_CAUSES = np.array([Cause.IN_FLIGHT, Cause.SLOT, Cause.DATA, Cause.RESULT])
+_SECOND_CAUSES = np.array([Cause.SLOT, Cause.DEPENDENCY, Cause.DATA, Cause.RESULT])
+
+
+def build_trace(steps: Steps, times: Array) -> Trace:
+    """`times` has (reached, turn, start, end) in nanoseconds for each micro-op, in the order of the steps."""
+    code, stream, counts = steps.code, steps.stream, steps.micro_ops
+    rows = np.zeros(len(steps), SPAN)
+    rows["sm"], rows["core"], rows["flow"] = steps.sm, _CORES[stream], stream == Stream.OPERANDS
+    rows["label"], rows["instruction"] = steps.program.notes["label"][steps.pc], steps.pc
+    rows["iteration"] = steps.iteration
+    rows["bytes"] = np.where(code["tile_bytes"] > 0, code["tile_bytes"], steps.size * code["rows"])
+    rows["first_cause"], rows["second_cause"] = _FIRST_CAUSES[stream], _SECOND_CAUSES[stream]
+
+    spans = np.repeat(rows.view(f"V{SPAN.itemsize}"), counts).view(SPAN)
+    spans["tile"] = ramp(counts)
+    for column, name in enumerate(("reached_ns", "turn_ns", "start_ns", "end_ns")):
+        spans[name] = times[:, column]
+    ends = np.cumsum(counts)
+    tiled = np.flatnonzero((code["tile_bytes"] > 0) & (counts > 0))
+    spans["bytes"][ends[tiled] - 1] = (steps.size - (counts - 1) * code["tile_bytes"])[tiled]
+    spans["first_cause"][(ends - counts)[_waits_for_other_tasks(steps) & (counts > 0)]] = Cause.DEPENDENCY
+    return Trace(spans, steps.program.symbols.labels)
+
+
+def _waits_for_other_tasks(steps: Steps) -> Array:
+    """Steps that wait for a frame's operands, where some of those come from another task."""
+    dependent = np.isin(steps.task, steps.task[steps.code["opcode"] == Opcode.LOAD_TAGGED])
+    opens = (steps.code["flags"] & Flag.FIRST.value) > 0
+    return dependent & opens & np.isin(steps.stream, (Stream.TILES, Stream.COMPUTE))

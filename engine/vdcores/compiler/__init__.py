@@ -1,0 +1,1 @@
+"""From a tensor graph to verified bytes: fuse, lower, place, encode, verify."""

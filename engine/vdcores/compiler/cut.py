@@ -1,0 +1,62 @@
+"""Cutting the stages of one level into tasks, so that together they fill the SMs once."""
+
+import math
+from collections.abc import Callable
+from itertools import pairwise
+
+import numpy as np
+
+from vdcores.compiler.fuse import Stage
+from vdcores.compiler.isa import MAX_COLUMNS
+from vdcores.compiler.task import Task
+from vdcores.errors import InputError
+from vdcores.ops.base import Fusion, Region, Stream
+
+_PLAIN_COLUMNS = 256  # a task that streams nothing gets at least a column for each compute thread
+_RESULT_BYTES = 32 * 1024  # of frame, beyond what the smallest task of its stage needs
+_RUN_BYTES = 2**30  # that one task may stream
+
+MakeTask = Callable[[Stage, Region], Task]
+
+
+def cut_level(stages: list[Stage], sms: int, make: MakeTask) -> list[Task]:
+    """Stages get SMs in proportion to the bytes that they stream."""
+    sizes = np.array([_streamed_bytes(stage) for stage in stages])
+    bounds = np.cumsum([0, *np.maximum(sizes, 1)], dtype=float)
+    shares = np.maximum(np.diff(np.round(bounds * sms / bounds[-1])), 1).astype(int)
+    return [
+        task
+        for stage, share, size in zip(stages, shares.tolist(), sizes.tolist(), strict=True)
+        for task in _cut(stage, share, size, make)
+    ]
+
+
+def _streamed_bytes(stage: Stage) -> int:
+    whole = [(n, Region(range(1), range(n.output.columns))) for n in stage.nodes]
+    accesses = [access for node, region in whole for access in node.op.reads(node.inputs, region)]
+    return sum(a.layout.size(a.tensor) for a in accesses if isinstance(a, Stream))
+
+
+def _cut(stage: Stage, share: int, streamed_bytes: int, make: MakeTask) -> list[Task]:
+    op, (rows, columns) = stage.root.op, stage.root.output.shape
+    if op.one_unit_a_task:
+        cuts = list(pairwise(range(0, columns + 1, op.unit)))
+        return [make(stage, Region(range(r, r + 1), range(*cut))) for r in range(rows) for cut in cuts]
+
+    reduces = op.fusion is Fusion.CONSUMER  # a few result columns stand for many input columns
+    unit = op.unit if reduces else math.lcm(op.unit, 8)
+    units = -(-columns // unit)
+
+    def task(first: int, stop: int) -> Task:
+        return make(stage, Region(range(rows), range(first * unit, min(stop * unit, columns))))
+
+    smallest = task(0, 1)
+    if smallest.widest > MAX_COLUMNS:
+        raise InputError(f"'{stage.root.name}' reads rows of {smallest.widest} columns; the limit is {MAX_COLUMNS}")
+    count = min(units, share if streamed_bytes or reduces else min(share, -(-columns // _PLAIN_COLUMNS)))
+    while count < units and (
+        streamed_bytes > count * _RUN_BYTES
+        or task(0, -(-units // count)).frame_bytes > smallest.frame_bytes + _RESULT_BYTES
+    ):
+        count = min(units, 2 * count)
+    return [task(*cut) for cut in pairwise(units * part // count for part in range(count + 1))]

@@ -1,0 +1,74 @@
+"""A program as text."""
+
+from collections.abc import Iterator
+
+from vdcores.compiler.isa import ADDRESS_UNIT, FRAME_UNIT, NO_REGISTER, Flag, Opcode, Stream
+from vdcores.compiler.program import Program
+from vdcores.errors import InputError
+from vdcores.graph.tensor import Array
+
+
+def disassemble(program: Program, sm: int | None = None) -> str:
+    """Every SM's streams, or one SM's. `@n` is byte n of the task's frame, and `i` the loop's pass."""
+    if sm is not None and not 0 <= sm < program.sms:
+        raise InputError(f"there is no SM {sm}: the program has SMs 0 to {program.sms - 1}")
+    return "\n".join(_lines(program, range(program.sms) if sm is None else range(sm, sm + 1)))
+
+
+def _lines(program: Program, sms: range) -> Iterator[str]:
+    code = program.instructions
+    for entry, starts in enumerate(program.entries):
+        for sm in sms:
+            for stream in Stream:
+                yield f"entry {entry}, SM {sm}, {stream.name.lower()}:"
+                for pc in range(starts[sm, stream], starts[sm, stream + 1]):
+                    label = program.notes["label"][pc]
+                    operator = program.symbols.labels[label].operator if label >= 0 else ""
+                    flags = "".join(f" .{flag.name}".lower() for flag in Flag(int(code[pc]["flags"])))
+                    yield f"{pc:8}  {operator:12} {_text(program, pc, code[pc])}{flags}"
+
+
+def _text(program: Program, pc: int, one: Array) -> str:
+    if one["opcode"] >= Opcode.COMPUTE:
+        return _compute(program, one)
+    opcode = Opcode(int(one["opcode"]))
+    frame = f"@{int(one['frame']) * FRAME_UNIT} {one['rows']}x{one['bytes']}B"
+    match opcode:
+        case Opcode.END:
+            return "end"
+        case Opcode.LOOP:
+            return f"loop to {pc - one['offset']}, {one['bytes']} passes"
+        case Opcode.SET:
+            name = program.symbols.buffers[one["buffer"]].tensor.name
+            return f"set r{one['index']}..r{one['index'] + one['rows'] - 1} <- {name}"
+        case Opcode.LOAD_TILES:
+            return f"load_tiles {_tiles(one)} <- {_address(program, one)}"
+        case Opcode.LOAD | Opcode.LOAD_TAGGED:
+            warps = f"warps {one['first_warp']}..{one['first_warp'] + one['warps'] - 1}"
+            return f"{opcode.name.lower()} {frame} <- {_address(program, one)} on {warps}"
+        case _:
+            return f"{opcode.name.lower()} {_address(program, one)} <- {frame}"
+
+
+def _compute(program: Program, one: Array) -> str:
+    routine = program.symbols.routines[one["opcode"] - Opcode.COMPUTE]
+    operands = [
+        f"@{int(at) * FRAME_UNIT} {dtype}[{one['rows']}x{columns}]"
+        for at, columns, dtype in zip(one["operand_frame"], one["operand_columns"], routine.dtypes, strict=False)
+    ]
+    inputs = operands[one["results"] :] + [_tiles(one)] * routine.streams
+    return f"{routine.op.mnemonic} {', '.join(operands[: one['results']])} <- {', '.join(inputs)}"
+
+
+def _tiles(one: Array) -> str:
+    size = one["bytes"] if one["length"] == NO_REGISTER else f"r{one['length']}*{one['stride']}"
+    return f"{size}B in tiles of {one['tile_bytes']}"
+
+
+def _address(program: Program, one: Array) -> str:
+    terms = [str(int(one["offset"]) * ADDRESS_UNIT)]
+    if one["loop_stride"]:
+        terms.append(f"i*{int(one['loop_stride']) * ADDRESS_UNIT}")
+    if one["index"] != NO_REGISTER:
+        terms.append(f"r{one['index']}*{one['stride']}")
+    return f"{program.symbols.buffers[one['buffer']].tensor.name}[{' + '.join(terms)}]"

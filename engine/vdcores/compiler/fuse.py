@@ -1,0 +1,95 @@
+"""Which ops share a task, so that the values between them never leave the SM."""
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+
+from vdcores.graph.graph import Block, Graph, Node
+from vdcores.graph.tensor import Tensor
+from vdcores.ops.base import Fusion, Held, Region
+
+
+@dataclass(frozen=True)
+class Stage:
+    """An op whose result goes to device memory, with the ops that run inside its tasks."""
+
+    root: Node
+    fused: dict[Tensor, Node]  # by result
+    level: int  # stages of one level in a block do not depend on each other
+
+    @property
+    def nodes(self) -> list[Node]:
+        return [*self.fused.values(), self.root]
+
+    @property
+    def loaded(self) -> set[Tensor]:
+        return {tensor for node in self.nodes for tensor in node.inputs if tensor not in self.fused}
+
+
+def split_ops(graph: Graph, sms: int) -> Graph:
+    """Replaces each op by the chain of ops that spreads it over the SMs."""
+
+    def chain(node: Node) -> list[Node]:
+        *parts, last = node.op.split(node.inputs, sms)
+        nodes, inputs = [], node.inputs
+        for op in parts:
+            shape, dtype = op.result(*inputs)
+            output = replace(node.output, name=f"{node.name}.{op.mnemonic}", shape=shape, dtype=dtype)
+            nodes.append(Node(node.name, op, inputs, output))
+            inputs = (output,)
+        return [*nodes, Node(node.name, last, inputs, node.output)]
+
+    blocks = [replace(b, nodes=tuple(n for node in b.nodes for n in chain(node))) for b in graph.blocks]
+    return Graph(tuple(blocks), graph.outputs)
+
+
+def exported(graph: Graph) -> set[Tensor]:
+    """Results that are needed outside the pass of the block that makes them."""
+    needed = set(graph.outputs.values())
+    for block in graph.blocks:
+        made = {node.output for node in block.nodes}
+        needed |= {tensor for node in block.nodes for tensor in node.inputs} - made
+        if block.carry:
+            needed |= {block.carry.first, block.carry.given}
+    return needed
+
+
+def fuse(block: Block, needed: set[Tensor], enabled: bool) -> list[Stage]:
+    """The block's stages, by level. `needed` comes from `exported`."""
+    readers = defaultdict(list)
+    for node in block.nodes:
+        for tensor in set(node.inputs):
+            readers[tensor].append(node)
+    inside: dict[Tensor, dict[Tensor, Node]] = {}  # a fused result, and all the ops that come along with it
+    levels: dict[Tensor, int] = {}
+    stages = []
+    for node in block.nodes:
+        fused = {made: n for tensor in node.inputs for made, n in inside.get(tensor, {}).items()}
+        if enabled and len(fused) < _MAX_FUSED and _fuses(node, readers[node.output], node.output in needed):
+            inside[node.output] = fused | {node.output: node}
+            continue
+        stage = Stage(node, fused, 0)
+        levels[node.output] = 1 + max((levels.get(tensor, -1) for tensor in stage.loaded), default=-1)
+        stages.append(replace(stage, level=levels[node.output]))
+    return sorted(stages, key=lambda stage: stage.level)
+
+
+_MAX_FUSED = 8  # a longer chain is cut, which bounds a task's shared memory and its recomputation
+
+
+def _fuses(node: Node, readers: list[Node], needed: bool) -> bool:
+    if node.op.fusion is Fusion.RECOMPUTE:
+        return bool(readers) and not needed and all(_reads_whole_units(r, node) for r in readers)
+    return (
+        node.op.fusion in (Fusion.PRODUCER, Fusion.ELEMENTWISE)
+        and len(readers) == 1
+        and readers[0].op.fusion in (Fusion.CONSUMER, Fusion.ELEMENTWISE)
+    )
+
+
+def _reads_whole_units(reader: Node, node: Node) -> bool:
+    smallest = Region(range(1), range(min(reader.op.unit, reader.output.columns)))
+    return all(
+        len(access.region.columns) % node.op.unit == 0 or len(access.region.columns) == node.output.columns
+        for access in reader.op.reads(reader.inputs, smallest)
+        if isinstance(access, Held) and access.tensor is node.output
+    )

@@ -1,0 +1,122 @@
+"""Graph to MicroGraph: tensor ops become load, compute and store micro-ops with explicit dependencies."""
+
+from collections import defaultdict
+from itertools import groupby
+from typing import TypeVar
+
+import numpy as np
+
+from vdcores.compiler import isa
+from vdcores.compiler.cut import cut_level
+from vdcores.compiler.fuse import Stage, exported, fuse, split_ops
+from vdcores.compiler.isa import Opcode, Routine, Stream
+from vdcores.compiler.memory import Memory
+from vdcores.compiler.micrograph import EDGE, RUN, TASK, MicroGraph, Symbols
+from vdcores.compiler.task import Task, TileRun
+from vdcores.errors import InputError
+from vdcores.graph.graph import Graph
+from vdcores.graph.tensor import Array, Role, Tensor
+from vdcores.ops.base import Region
+
+T = TypeVar("T")
+
+MAX_TASKS = 100_000  # in the rolled graph
+MAX_ROUTINES = 256 - Opcode.COMPUTE
+
+
+def lower(graph: Graph, sms: int, tile_bytes: int, fusion: bool) -> MicroGraph:
+    graph = split_ops(graph, sms)
+    needed = exported(graph)
+    blocks = [fuse(block, needed, fusion) for block in graph.blocks]
+    memory = Memory(graph, {tensor for stages in blocks for stage in stages for tensor in stage.loaded})
+
+    def make(stage: Stage, region: Region) -> Task:
+        return Task(stage, memory, needed, tile_bytes).make(region)
+
+    tasks: list[tuple[int, Task]] = []
+    for number, stages in enumerate(blocks):
+        for _, level in groupby(stages, lambda stage: stage.level):
+            tasks += [(number, task) for task in cut_level(list(level), sms, make)]
+            if len(tasks) > MAX_TASKS:
+                raise InputError(f"the graph makes over {MAX_TASKS} tasks; roll its layers into a repeat")
+    return _columns(graph, memory, tasks)
+
+
+def _columns(graph: Graph, memory: Memory, tasks: list[tuple[int, Task]]) -> MicroGraph:
+    runs = [run for _, task in tasks for run in task.runs]
+    routines = _numbered([run.opcode for run in runs if isinstance(run.opcode, Routine)])
+    if len(routines) > MAX_ROUTINES:
+        raise InputError(f"the graph has over {MAX_ROUTINES} distinct kinds of op")
+    labels = _numbered([run.label for run in runs])
+    stored = {t: place for (t, _), place in memory.places.items() if t.role is Role.ACTIVATION}
+    symbols = Symbols(
+        tuple(memory.buffers), tuple(routines), tuple(labels), memory.registers, stored, graph.outputs
+    )
+    instructions = isa.instructions(
+        [
+            {"opcode": Opcode.COMPUTE + routines[r.opcode] if r.stream is Stream.COMPUTE else r.opcode} | r.fields
+            for r in runs
+        ]
+    )
+    run_bytes = isa.run_bytes(instructions, symbols.register_values())
+
+    rows = np.zeros(len(runs), RUN)
+    rows["stream"] = [run.stream for run in runs]
+    rows["task"] = np.repeat(np.arange(len(tasks)), [len(task.runs) for _, task in tasks])
+    rows["label"] = [labels[run.label] for run in runs]
+    rows["tiles"] = isa.micro_op_counts(instructions, run_bytes)
+    task_rows = np.array([(block, task.stage.level, 0, task.frame_bytes) for block, task in tasks], TASK)
+    np.add.at(task_rows["streamed_bytes"], rows["task"], run_bytes * (rows["stream"] == Stream.TILES))
+
+    passes = np.array([block.count for block in graph.blocks])
+    run_blocks = task_rows["block"][rows["task"]]
+    edges = [_task_edges(runs, rows, passes[run_blocks]), *_hand_overs(graph, runs, passes[run_blocks])]
+    return MicroGraph(instructions, rows, task_rows, np.concatenate(edges), passes, symbols)
+
+
+def _numbered(items: list[T]) -> dict[T, int]:
+    return {item: number for number, item in enumerate(dict.fromkeys(items))}
+
+
+def _task_edges(runs: list[TileRun], rows: Array, passes: Array) -> Array:
+    """Dependencies through shared memory, and from each tile of a compute run to the next."""
+    starts = np.searchsorted(rows["task"], rows["task"]).tolist()
+    tiles = rows["tiles"].tolist()
+    edges = []
+    for number, run in enumerate(runs):
+        for producer in (starts[number] + within for within in run.after):
+            edges.append((producer, number, tiles[producer] if runs[producer].stream is Stream.TILES else 1))
+        if run.stream is Stream.COMPUTE and tiles[number] > 1:
+            edges.append((number, number, tiles[number] - 1))
+    made = np.array(edges, EDGE)
+    made["times"] *= passes[made["consumer"]]
+    return made
+
+
+def _hand_overs(graph: Graph, runs: list[TileRun], passes: Array) -> list[Array]:
+    """Dependencies through device memory: each tagged load waits for the stores that overlap it."""
+    moves: dict[tuple[Stream, Tensor], list[tuple[int, ...]]] = defaultdict(list)
+    for number, run in enumerate(runs):
+        if run.tagged:
+            rows, columns = run.tagged.region.rows, run.tagged.region.columns
+            moves[run.stream, run.tagged.tensor].append((number, rows.start, rows.stop, columns.start, columns.stop))
+    sources: dict[Tensor, list[tuple[Tensor, int | None]]] = {}  # with how often, if not in every pass
+    for block in graph.blocks:
+        if carry := block.carry:
+            sources[carry.taken] = [(carry.first, 1), (carry.given, block.count - 1)]
+            sources[carry.last] = [(carry.given, None)]
+    edges = []
+    for (stream, tensor), loads in moves.items():
+        if stream is Stream.OPERANDS:
+            for source, times in sources.get(tensor, [(tensor, None)]):
+                producers, consumers = _overlapping(np.array(moves[Stream.STORE, source]), np.array(loads))
+                counts = passes[consumers] if times is None else np.full(len(consumers), times)
+                edges.append(np.rec.fromarrays([producers, consumers, counts], dtype=EDGE))
+    return edges
+
+
+def _overlapping(stores: Array, loads: Array) -> tuple[Array, Array]:
+    """Both are rows of (run, first row, stop row, first column, stop column)."""
+    meet = (stores[:, None, 1::2] < loads[None, :, 2::2]) & (loads[None, :, 1::2] < stores[:, None, 2::2])
+    store, load = np.nonzero(meet.all(-1))
+    return stores[store, 0], loads[load, 0]

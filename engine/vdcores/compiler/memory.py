@@ -1,0 +1,90 @@
+"""Device memory: a buffer for each stored tensor, and a register for each index value.
+
+No buffer is reused within a step: each pass of a loop has its own copy. So nothing is overwritten
+before it is read, and the step's number alone tells fresh data from stale.
+"""
+
+from dataclasses import dataclass
+
+from vdcores.compiler.isa import ADDRESS_UNIT, REGISTERS
+from vdcores.errors import InputError
+from vdcores.graph.graph import Graph
+from vdcores.graph.layout import ROWS, TAGGED, Layout, round_up
+from vdcores.graph.tensor import Role, Tensor
+from vdcores.ops.base import Index
+
+MAX_BUFFER_BYTES = 2**32 * ADDRESS_UNIT
+MAX_BUFFERS = 2**16
+
+
+@dataclass(frozen=True)
+class Buffer:
+    tensor: Tensor
+    layout: Layout
+    copies: int
+
+    @property
+    def copy_bytes(self) -> int:
+        return round_up(self.layout.size(self.tensor), 128)
+
+    @property
+    def size(self) -> int:
+        return self.copies * self.copy_bytes
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where a tensor is: at `offset + iteration * loop_stride` bytes in a buffer."""
+
+    buffer: int
+    layout: Layout
+    offset: int
+    loop_stride: int
+
+
+class Memory:
+    """Hands out buffers and registers as lowering asks for them."""
+
+    def __init__(self, graph: Graph, loaded: set[Tensor]) -> None:
+        """`loaded` holds the tensors that some task reads from device memory."""
+        self.buffers: list[Buffer] = []
+        self.places: dict[tuple[Tensor, Layout], Place] = {}
+        self.registers: dict[Tensor, int] = {}
+        self._tagged = {tensor for tensor in loaded if tensor.role is Role.ACTIVATION}
+        for block in graph.blocks:
+            if carry := block.carry:
+                number = self._allocate(Buffer(carry.given, TAGGED, block.count + 1))
+                size = self.buffers[number].copy_bytes
+                views = {carry.first: (0, 0), carry.taken: (0, 1), carry.given: (1, 1), carry.last: (block.count, 0)}
+                for tensor, (copy, step) in views.items():
+                    self._tagged.add(tensor)
+                    self.places[tensor, TAGGED] = Place(number, TAGGED, copy * size, step * size)
+
+    def place(self, tensor: Tensor, layout: Layout | None = None) -> Place:
+        """A tensor that is used in two layouts, as a tied embedding is, gets a buffer for each."""
+        layout = layout or (TAGGED if tensor in self._tagged else ROWS)
+        if (tensor, layout) not in self.places:
+            buffer = Buffer(tensor, layout, tensor.copies)
+            loop_stride = buffer.copy_bytes if tensor.copies > 1 else 0
+            self.places[tensor, layout] = Place(self._allocate(buffer), layout, 0, loop_stride)
+        return self.places[tensor, layout]
+
+    def register(self, index: Index) -> int:
+        if index.tensor not in self.registers:
+            self.place(index.tensor)
+            first = sum(tensor.columns for tensor in self.registers)
+            if first + index.tensor.columns > REGISTERS:
+                raise InputError(f"'{index.tensor.name}' brings the graph past {REGISTERS} index values")
+            self.registers[index.tensor] = first
+        return self.registers[index.tensor] + index.row
+
+    def _allocate(self, buffer: Buffer) -> int:
+        if buffer.size >= MAX_BUFFER_BYTES:
+            raise InputError(
+                f"'{buffer.tensor.name}' takes {buffer.size / 2**30:.0f} GB over all its layers, and the "
+                f"limit is {MAX_BUFFER_BYTES // 2**30} GB; use a smaller size, batch or context"
+            )
+        if len(self.buffers) == MAX_BUFFERS:
+            raise InputError(f"the graph stores over {MAX_BUFFERS} tensors; roll its layers into a repeat")
+        self.buffers.append(buffer)
+        return len(self.buffers) - 1

@@ -1,0 +1,66 @@
+"""The micro-op graph: columns, with repeats kept."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from vdcores.analysis.trace import Label
+from vdcores.compiler.isa import NO_REGISTER, Routine
+from vdcores.compiler.memory import Buffer, Place
+from vdcores.graph.tensor import Array, Tensor
+
+# A row stands for `tiles` micro-ops (at the indices' first values), in each pass of its task's block.
+RUN = np.dtype([("stream", "u1"), ("task", "i4"), ("label", "i4"), ("tiles", "i8")])
+
+# Tasks are numbered by block and level, which respects their dependencies.
+TASK = np.dtype([("block", "i4"), ("level", "i4"), ("streamed_bytes", "i8"), ("frame_bytes", "i4")])
+
+# The consumer waits for the producer, `times` times a step: tile by tile, and pass by pass. An edge
+# whose producer belongs to the same or a later task of the block comes from the pass before.
+EDGE = np.dtype([("producer", "i4"), ("consumer", "i4"), ("times", "i8")])
+
+
+@dataclass(frozen=True)
+class Symbols:
+    """What the numbers in instructions stand for."""
+
+    buffers: tuple[Buffer, ...]
+    routines: tuple[Routine, ...]
+    labels: tuple[Label, ...]
+    registers: dict[Tensor, int]  # the first register of each index tensor
+    stored: dict[Tensor, Place]  # the results that reach device memory
+    outputs: dict[str, Tensor]
+
+    def buffer_of(self, index: Tensor) -> int:
+        return next(number for number, buffer in enumerate(self.buffers) if buffer.tensor is index)
+
+    def register_values(self, written: Mapping[Tensor, Array] | None = None) -> Array:
+        """What each register holds, given the index values that have been written."""
+        values = np.zeros(NO_REGISTER + 1, np.int64)
+        for tensor, first in self.registers.items():
+            assert tensor.values is not None
+            values[first : first + tensor.columns] = (written or {}).get(tensor, tensor.values())
+        return values
+
+
+@dataclass(frozen=True)
+class MicroGraph:
+    instructions: Array  # of INSTRUCTION, one for each run, still without flags or warps
+    runs: Array  # of RUN
+    tasks: Array  # of TASK
+    edges: Array  # of EDGE
+    passes: Array  # of each block
+    symbols: Symbols
+
+    @property
+    def run_passes(self) -> Array:
+        return self.passes[self.tasks["block"][self.runs["task"]]]
+
+    @property
+    def micro_ops(self) -> int:
+        return int(self.runs["tiles"] @ self.run_passes)
+
+    @property
+    def dependencies(self) -> int:
+        return int(self.edges["times"].sum())

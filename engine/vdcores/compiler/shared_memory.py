@@ -1,0 +1,50 @@
+"""Dividing an SM's shared memory between instructions, frames and slots."""
+
+import numpy as np
+
+from vdcores.compiler.isa import OPERAND_WARPS
+from vdcores.compiler.place import Schedule
+from vdcores.compiler.program import SharedMemory
+from vdcores.errors import InputError
+from vdcores.graph.layout import round_up
+from vdcores.settings import Settings
+
+TILE_BYTES = 16 * 1024  # what `granularity=auto` stands for
+_IN_FLIGHT_BYTES = 32 * 1024  # less starves the stream; more makes every poll queue behind it
+_MAX_CACHED_CODE_BYTES = 32 * 1024
+_BARRIER_BYTES = 8
+
+
+def plan(schedule: Schedule, code_bytes: int, settings: Settings, capacity: int) -> SharedMemory:
+    """`code_bytes` is the most that one SM has in one launch."""
+    graph = schedule.graph
+    tiles = graph.instructions["tile_bytes"]
+    slot_bytes = round_up(max(int(tiles.max()), 1), 128)
+    frame_bytes = round_up(int(graph.tasks["frame_bytes"].max()), 128)
+    # A second frame pays only where an SM has two tasks that do not depend on each other.
+    places = np.stack([graph.tasks["block"], graph.tasks["level"], schedule.task_sm])
+    frames = 2 if np.unique(places, axis=1).shape[1] < len(graph.tasks) and frame_bytes < capacity // 8 else 1
+
+    most_slots = capacity // slot_bytes if tiles.any() else 1
+    code_at = round_up(_BARRIER_BYTES * (2 * most_slots + 3 * frames + OPERAND_WARPS), 128)
+    cached = settings.instruction_cache and code_bytes <= _MAX_CACHED_CODE_BYTES
+    frames_at = code_at + round_up(code_bytes * cached, 128)
+    slots_at = frames_at + frames * frame_bytes
+    room = capacity - slots_at
+    if room < slot_bytes:
+        task = graph.tasks["frame_bytes"].argmax()
+        name = graph.symbols.labels[graph.runs["label"][graph.runs["task"] == task][-1]].operator
+        raise InputError(
+            f"'{name}' holds {frame_bytes // 1024} KB of operands, which leaves no room for a tile of "
+            f"{slot_bytes // 1024} KB in {capacity // 1024} KB of shared memory; use a smaller batch or "
+            "granularity, or fusion=false"
+        )
+    if settings.buffer is not None and not slot_bytes <= settings.buffer <= room:
+        raise InputError(f"buffer is {settings.buffer} bytes, but must be from {slot_bytes} (a tile) to {room}")
+    slots = min((settings.buffer or room) // slot_bytes, most_slots)
+
+    tile_bytes = settings.granularity or TILE_BYTES
+    if settings.in_flight is not None and settings.in_flight < tile_bytes:
+        raise InputError(f"in_flight is {settings.in_flight} bytes, but must hold a tile of {tile_bytes}")
+    in_flight = (settings.in_flight or max(round_up(_IN_FLIGHT_BYTES, tile_bytes), 2 * tile_bytes)) // tile_bytes
+    return SharedMemory(code_at, frames_at, frames, frame_bytes, slots_at, slots, slot_bytes, min(in_flight, slots))

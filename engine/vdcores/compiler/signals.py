@@ -1,0 +1,58 @@
+"""Turning the dependencies inside a task into the flags and warps that its instructions carry."""
+
+from functools import cache
+
+import numpy as np
+
+from vdcores.compiler.isa import MAX_PIECE_LOADS, OPERAND_WARPS, Flag, Opcode, Stream
+from vdcores.compiler.micrograph import MicroGraph
+from vdcores.graph.tensor import Array
+
+_WARP_BYTES = 32 * 8  # what one warp takes in with one tagged load a lane
+
+
+def with_syncs(graph: MicroGraph) -> Array:
+    """The graph's instructions, with SYNC on each that reads a result which no earlier SYNC covers."""
+    code = graph.instructions.copy()
+    computes = graph.runs["stream"] == Stream.COMPUTE
+    producer, consumer = graph.edges["producer"], graph.edges["consumer"]
+    inner = computes[producer] & computes[consumer] & (producer != consumer)
+    latest = np.full(len(code), -1)
+    np.maximum.at(latest, consumer[inner], producer[inner])
+    synced = 0
+    for run in np.flatnonzero(latest >= 0):
+        if latest[run] >= synced:
+            code["flags"][run] |= Flag.SYNC.value
+            synced = run
+    return code
+
+
+def assign_warps(code: Array, graph: MicroGraph) -> None:
+    """Gives the loads of a task different warps, so that their round trips overlap."""
+    loads = np.flatnonzero(graph.runs["stream"] == Stream.OPERANDS)
+    tagged_bytes = (code["bytes"] * code["rows"] * (code["opcode"] == Opcode.LOAD_TAGGED))[loads]
+    tasks = np.split(tagged_bytes, np.flatnonzero(np.diff(graph.runs["task"][loads])) + 1)
+    shares = np.array([share for sizes in tasks for share in _share_warps(tuple(sizes.tolist()))])
+    code["first_warp"][loads], code["warps"][loads], code["releases"][loads] = shares.T
+
+    tagged = loads[tagged_bytes > 0]
+    row_loads, warps = -(-code["bytes"][tagged].astype(int) // _WARP_BYTES), code["warps"][tagged].astype(int)
+    each_warp = -(-row_loads * code["rows"][tagged] // warps)
+    trips = -(-each_warp // MAX_PIECE_LOADS)
+    piece_loads = np.minimum(-(-each_warp // trips), row_loads)
+    code["piece_loads"][tagged], code["pieces"][tagged] = piece_loads, -(-row_loads // piece_loads)
+
+
+@cache
+def _share_warps(sizes: tuple[int, ...]) -> list[tuple[int, int, int]]:
+    """(first warp, warps, releases) for loads of these sizes. A bulk load, which one warp issues, has size 0."""
+    warps = [1] * len(sizes)
+    for _ in range(OPERAND_WARPS - len(sizes)):
+        busiest = max(range(len(sizes)), key=lambda load: sizes[load] / warps[load])
+        warps[busiest] += sizes[busiest] > warps[busiest] * _WARP_BYTES
+    firsts = [sum(warps[:load]) % OPERAND_WARPS for load in range(len(sizes))]
+    last = dict.fromkeys(range(OPERAND_WARPS), 0)
+    for load, first in enumerate(firsts):
+        last |= dict.fromkeys(range(first, first + warps[load]), load)
+    releases = [sum(1 << warp for warp in last if last[warp] == load) for load in range(len(sizes))]
+    return list(zip(firsts, warps, releases, strict=True))

@@ -1,0 +1,191 @@
+"""One task: the micro-ops that make one region of a stage's result, sharing one frame of shared memory."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from vdcores.analysis.trace import Label
+from vdcores.compiler.fuse import Stage
+from vdcores.compiler.isa import ADDRESS_UNIT, FRAME_UNIT, NO_REGISTER, Opcode, Routine, Stream, frame_pitch
+from vdcores.compiler.memory import Memory, Place
+from vdcores.errors import InputError
+from vdcores.graph.graph import Node
+from vdcores.graph.layout import ROWS, TAGGED, round_up
+from vdcores.graph.tensor import BF16, Tensor
+from vdcores.ops import Copy, base
+from vdcores.ops.base import Held, Index, Lookup, Op, Region
+
+
+@dataclass(frozen=True)
+class TileRun:
+    """An instruction before placement: one micro-op, or one for each tile of a run."""
+
+    stream: Stream
+    opcode: Opcode | Routine
+    label: Label
+    fields: dict[str, Any]
+    after: tuple[int, ...] = ()  # the runs of the same task that it depends on
+    tagged: Held | None = None  # what it hands to, or takes from, other tasks
+
+
+@dataclass(frozen=True)
+class _Value:
+    """A matrix in the frame."""
+
+    offset: int
+    rows: int
+    columns: int
+    dtype: np.dtype[Any]
+    made_by: tuple[int, ...] = ()
+
+    @property
+    def row_bytes(self) -> int:
+        return self.columns * self.dtype.itemsize
+
+
+@dataclass
+class Task:
+    stage: Stage
+    memory: Memory
+    needed: set[Tensor]  # results to store even if they are fused
+    tile_bytes: int
+    runs: list[TileRun] = field(default_factory=list)
+    frame_bytes: int = 0
+    widest: int = 0  # columns of the widest operand
+    _values: dict[Held, _Value] = field(default_factory=dict)
+
+    def make(self, region: Region) -> "Task":
+        root = self.stage.root
+        value = self._compute(root, region)
+        if self.runs[-1].stream is Stream.OPERANDS:  # a frame reaches the store core through the compute core
+            value = self._emit_compute(root, Copy(), region, [value], None)
+        self._store(root, region, value)
+        return self
+
+    def _read(self, reader: Node, held: Held) -> _Value:
+        if held not in self._values:
+            node = self.stage.fused.get(held.tensor)
+            self._values[held] = self._compute(node, held.region) if node else self._load(reader, held)
+            if node and node.output in self.needed:
+                self._store(node, held.region, self._values[held])
+        return self._values[held]
+
+    def _compute(self, node: Node, region: Region) -> _Value:
+        accesses = node.op.reads(node.inputs, region)
+        if isinstance(accesses[0], Lookup):
+            return self._look_up(node, accesses[0], region)
+        held = [self._read(node, access) for access in accesses if isinstance(access, Held)]
+        stream = next((access for access in accesses if isinstance(access, base.Stream)), None)
+        return self._emit_compute(node, node.op, region, held, stream)
+
+    def _emit_compute(
+        self, node: Node, op: Op, region: Region, held: list[_Value], stream: base.Stream | None
+    ) -> _Value:
+        after = [run for value in held for run in value.made_by]
+        tiles: dict[str, int] = {}
+        if stream:
+            tiles = self._load_tiles(node, stream)
+            after.append(len(self.runs) - 1)
+        results = [self._allocate(len(region.rows), len(region.columns), node.output.dtype, 1)]
+        if stream and stream.appends:
+            results.append(self._allocate(1, stream.layout.pitch(stream.tensor) // 2, BF16, 1))
+        operands = results + held
+        fields = tiles | {
+            "rows": len(region.rows),
+            "results": len(results),
+            "offset": region.columns.start,
+            "frame": self._reserve(op.scratch_bytes(region)) // FRAME_UNIT,
+            "operand_frame": [value.offset // FRAME_UNIT for value in operands],
+            "operand_columns": [value.columns for value in operands],
+        }
+        routine = Routine(op, tuple(value.dtype for value in operands), streams=bool(stream))
+        self.runs.append(TileRun(Stream.COMPUTE, routine, Label(node.name, op.mnemonic, ""), fields, tuple(after)))
+        if stream and stream.keeps:
+            assert isinstance(stream.rows, Index)
+            address = self._stream_address(stream) | {"index": tiles["length"], "stride": tiles["stride"]}
+            self._move(Stream.STORE, Opcode.STORE, node, stream.tensor, results[1], address)
+        return results[0]
+
+    def _load_tiles(self, node: Node, stream: base.Stream) -> dict[str, int]:
+        """Returns the fields that tell a compute instruction which tiles to expect."""
+        pitch = stream.layout.pitch(stream.tensor)
+        tiles = {"tile_bytes": max(1, round(self.tile_bytes / stream.unit_bytes)) * stream.unit_bytes}
+        if isinstance(stream.rows, Index):
+            tiles |= {"length": self.memory.register(stream.rows), "stride": pitch}
+        else:
+            tiles |= {"length": NO_REGISTER, "bytes": stream.rows * pitch}
+        label = Label(node.name, Opcode.LOAD_TILES.name.lower(), stream.tensor.name)
+        fields = tiles | self._stream_address(stream) | {"rows": 1}
+        self.runs.append(TileRun(Stream.TILES, Opcode.LOAD_TILES, label, fields))
+        return tiles
+
+    def _stream_address(self, stream: base.Stream) -> dict[str, int]:
+        place = self.memory.place(stream.tensor, stream.layout)
+        return _address(place, stream.first_row * stream.layout.pitch(stream.tensor))
+
+    def _load(self, reader: Node, held: Held) -> _Value:
+        place, region = self.memory.place(held.tensor), held.region
+        value = self._allocate(len(region.rows), len(region.columns), held.tensor.dtype, 1)
+        opcode = Opcode.LOAD_TAGGED if place.layout is TAGGED else Opcode.LOAD
+        self._move(Stream.OPERANDS, opcode, reader, held.tensor, value, _region_address(place, held), held)
+        return value
+
+    def _look_up(self, node: Node, lookup: Lookup, region: Region) -> _Value:
+        table = lookup.table
+        value = self._allocate(len(region.rows), len(region.columns), table.dtype, len(region.rows))
+        address = _region_address(self.memory.place(table), Held.vector(table, region.columns))
+        for at, row in enumerate(region.rows):
+            one = _Value(value.offset + at * frame_pitch(value.row_bytes), 1, value.columns, value.dtype)
+            indirect = {"index": self.memory.register(Index(lookup.index, row)), "stride": ROWS.pitch(table)}
+            self._move(Stream.OPERANDS, Opcode.LOAD, node, table, one, address | indirect)
+        return value
+
+    def _store(self, node: Node, region: Region, value: _Value) -> None:
+        place, held = self.memory.place(node.output), Held(node.output, region)
+        opcode = Opcode.STORE_TAGGED if place.layout is TAGGED else Opcode.STORE
+        self._move(Stream.STORE, opcode, node, node.output, value, _region_address(place, held), held)
+
+    def _move(
+        self,
+        stream: Stream,
+        opcode: Opcode,
+        node: Node,
+        tensor: Tensor,
+        value: _Value,
+        address: dict[str, int],
+        held: Held | None = None,
+    ) -> None:
+        if opcode is Opcode.LOAD and address["offset"] * ADDRESS_UNIT % 16:
+            raise InputError(
+                f"'{node.name}' reads '{tensor.name}' in parts that are not multiples of 16 bytes; "
+                "pass it through a copy first"
+            )
+        size = round_up(value.row_bytes, 16 if opcode is Opcode.LOAD else 8)
+        fields = address | {"rows": value.rows, "bytes": size, "frame": value.offset // FRAME_UNIT}
+        after = value.made_by if stream is Stream.STORE else ()
+        tagged = held if opcode in (Opcode.LOAD_TAGGED, Opcode.STORE_TAGGED) else None
+        label = Label(node.name, opcode.name.lower(), tensor.name)
+        self.runs.append(TileRun(stream, opcode, label, fields, after, tagged))
+
+    def _allocate(self, rows: int, columns: int, dtype: np.dtype[Any], runs: int) -> _Value:
+        """Room for what the next `runs` runs will make."""
+        self.widest = max(self.widest, columns)
+        offset = self._reserve(rows * frame_pitch(columns * dtype.itemsize))
+        return _Value(offset, rows, columns, dtype, tuple(range(len(self.runs), len(self.runs) + runs)))
+
+    def _reserve(self, size: int) -> int:
+        offset, self.frame_bytes = self.frame_bytes, self.frame_bytes + round_up(size, FRAME_UNIT)
+        return offset
+
+
+def _region_address(place: Place, held: Held) -> dict[str, int]:
+    pitch = place.layout.pitch(held.tensor)
+    column_bytes = held.tensor.dtype.itemsize * (2 if place.layout is TAGGED else 1)
+    start = held.region.rows.start * pitch + held.region.columns.start * column_bytes
+    return _address(place, start) | {"pitch": pitch}
+
+
+def _address(place: Place, start: int) -> dict[str, int]:
+    offset, loop_stride = (place.offset + start) // ADDRESS_UNIT, place.loop_stride // ADDRESS_UNIT
+    return {"buffer": place.buffer, "offset": offset, "loop_stride": loop_stride}

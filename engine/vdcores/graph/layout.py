@@ -1,0 +1,118 @@
+"""How a tensor lies in device memory. No layout depends on the tile size."""
+
+import math
+from abc import ABC, abstractmethod
+from types import ModuleType
+
+import numpy as np
+
+from vdcores.graph.tensor import Array, Tensor
+
+
+def round_up(value: int, multiple: int) -> int:
+    return -(-value // multiple) * multiple
+
+
+def _padded(words: Array, shape: tuple[int, ...], xp: ModuleType) -> Array:
+    if words.shape == shape:
+        return words
+    padded = xp.zeros(shape, words.dtype)
+    padded[tuple(map(slice, words.shape))] = words
+    return padded
+
+
+class Layout(ABC):
+    """Layouts work on 16-bit words, whatever the tensor's type."""
+
+    @abstractmethod
+    def pitch(self, tensor: Tensor) -> int:
+        """Bytes from one row (a position, in a cache) to the next."""
+
+    def size(self, tensor: Tensor) -> int:
+        """Bytes in one copy."""
+        return math.prod(tensor.shape[:-1]) * self.pitch(tensor)
+
+    @abstractmethod
+    def pack(self, words: Array, xp: ModuleType) -> Array:
+        """A tensor, or a leading part of it in multiples of 8 rows, in stored order."""
+
+
+class Rows(Layout):
+    """Row-major, each row padded to the 16 bytes that a bulk copy needs."""
+
+    def pitch(self, tensor: Tensor) -> int:
+        return round_up(tensor.columns * tensor.dtype.itemsize, 16)
+
+    def pack(self, words: Array, xp: ModuleType) -> Array:
+        return _padded(words, (*words.shape[:-1], round_up(words.shape[-1], 8)), xp)
+
+    def unpack(self, stored: Array, tensor: Tensor) -> Array:
+        return stored.view(tensor.dtype).reshape(*tensor.shape[:-1], -1)[..., : tensor.columns]
+
+
+class Tagged(Rows):
+    """Rows in which each 16-bit word shares a 32-bit word with the tag of the step that wrote it.
+
+    A reader that sees the tag has the value too, so a hand-over needs no fence and no second trip.
+    """
+
+    def pitch(self, tensor: Tensor) -> int:
+        return 2 * super().pitch(tensor)
+
+    def unpack(self, stored: Array, tensor: Tensor) -> Array:
+        return super().unpack(stored.view(np.uint16)[::2].copy(), tensor)
+
+
+class Fragments(Layout):
+    """A weight matrix in `mma` fragment order: blocks of 8 rows, each a run of 8 x 32 chunks.
+
+    One warp reads a chunk with one conflict-free 16-byte load a lane, and any run of chunks is one copy.
+    """
+
+    ROWS, COLUMNS = 8, 32
+    CHUNK_BYTES = ROWS * COLUMNS * 2
+
+    def pitch(self, tensor: Tensor) -> int:
+        return round_up(tensor.columns, self.COLUMNS) * 2
+
+    def size(self, tensor: Tensor) -> int:
+        return round_up(tensor.shape[0], self.ROWS) * self.pitch(tensor)
+
+    def pack(self, words: Array, xp: ModuleType) -> Array:
+        rows, columns = round_up(words.shape[0], self.ROWS), round_up(words.shape[1], self.COLUMNS)
+        padded = _padded(words, (rows, columns), xp)
+        return padded.reshape(rows // self.ROWS, self.ROWS, -1, self.COLUMNS).transpose(0, 2, 1, 3)
+
+    def unpack(self, stored: Array, rows: int, columns: int) -> Array:
+        blocks = stored.reshape(round_up(rows, self.ROWS) // self.ROWS, -1, self.ROWS, self.COLUMNS)
+        return blocks.transpose(0, 2, 1, 3).reshape(len(blocks) * self.ROWS, -1)[:rows, :columns]
+
+
+class Positions(Layout):
+    """A KV cache: for each sequence and head, one row a position, holding the key and then the value.
+
+    Both are padded to the 16 columns of an `mma`. Another 16 bytes make the pitch an odd multiple of
+    16, so that `ldmatrix` reads 8 positions with no bank conflict.
+    """
+
+    def row_words(self, head_dim: int) -> int:
+        return 2 * round_up(head_dim, 16) + 8
+
+    def pitch(self, tensor: Tensor) -> int:
+        return 2 * self.row_words(tensor.columns)
+
+    def size(self, tensor: Tensor) -> int:
+        return math.prod(tensor.shape[:3]) * self.pitch(tensor)
+
+    def pack(self, words: Array, xp: ModuleType) -> Array:
+        head_dim = words.shape[-1]
+        pairs = words.reshape(-1, 2, head_dim)
+        rows = _padded(pairs, (len(pairs), 2, round_up(head_dim, 16)), xp).reshape(len(pairs), -1)
+        return _padded(rows, (len(rows), self.row_words(head_dim)), xp)
+
+    def unpack(self, stored: Array, head_dim: int) -> Array:
+        rows = stored.reshape(-1, self.row_words(head_dim))[:, :-8]
+        return rows.reshape(len(rows), 2, round_up(head_dim, 16))[..., :head_dim]
+
+
+ROWS, TAGGED, FRAGMENTS, POSITIONS = Rows(), Tagged(), Fragments(), Positions()

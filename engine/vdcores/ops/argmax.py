@@ -1,0 +1,85 @@
+from dataclasses import dataclass
+
+import numpy as np
+
+from vdcores.graph.layout import round_up
+from vdcores.graph.tensor import BF16, F32, I32, Array, Tensor
+from vdcores.ops import base
+from vdcores.ops.base import Access, Fusion, Held, Op, Region, Result
+
+_CHUNK_VALUES = 8192  # bounds the shared memory that a chunk takes
+
+
+@dataclass(frozen=True)
+class Argmax(Op):
+    """On the device: the best of each chunk, where the chunk is made, and then the best of those."""
+
+    mnemonic = "argmax"
+
+    def result(self, *inputs: Tensor) -> Result:
+        (x,) = inputs
+        base.require_activations(x, dtypes=(BF16, F32))
+        base.require(x.columns <= 2**24, f"'{x.name}' has over {2**24} columns, which fp32 cannot number")
+        return (x.shape[0], 1), I32
+
+    def apply(self, *inputs: Array) -> Array:
+        return inputs[0].argmax(-1, keepdims=True)
+
+    def split(self, inputs: tuple[Tensor, ...], sms: int) -> tuple[Op, ...]:
+        rows, columns = inputs[0].shape
+        chunks = round_up(-(-rows * columns // _CHUNK_VALUES), sms)
+        return ArgmaxChunks(round_up(-(-columns // chunks), 8)), ArgmaxMerge()
+
+
+@dataclass(frozen=True)
+class ArgmaxChunks(Op):
+    """Two columns for each chunk: its largest value, and that value's column."""
+
+    mnemonic = "argmax_chunks"
+    fusion = Fusion.CONSUMER
+
+    chunk: int
+
+    def result(self, *inputs: Tensor) -> Result:
+        rows, columns = inputs[0].shape
+        return (rows, 2 * -(-columns // self.chunk)), F32
+
+    def apply(self, *inputs: Array) -> Array:
+        return self.execute(list(inputs), np.empty(0), range(0))[0]
+
+    def execute(self, held: list[Array], streamed: Array, columns: range) -> list[Array]:
+        (x,) = held
+        first = columns.start // 2 * self.chunk
+        chunks = [(first + at, x[:, at : at + self.chunk]) for at in range(0, x.shape[1], self.chunk)]
+        return [np.stack([best for at, c in chunks for best in (c.max(-1), at + c.argmax(-1))], -1)]
+
+    @property
+    def unit(self) -> int:
+        return 2
+
+    def reads(self, inputs: tuple[Tensor, ...], region: Region) -> list[Access]:
+        (x,) = inputs
+        first, stop = (column // 2 * self.chunk for column in (region.columns.start, region.columns.stop))
+        return [Held(x, Region(region.rows, range(first, min(stop, x.columns))))]
+
+    def scratch_bytes(self, region: Region) -> int:
+        return base.EXCHANGE_BYTES
+
+
+@dataclass(frozen=True)
+class ArgmaxMerge(Op):
+    mnemonic = "argmax_merge"
+    fusion = Fusion.ALONE
+
+    def result(self, *inputs: Tensor) -> Result:
+        return (inputs[0].shape[0], 1), I32
+
+    def apply(self, *inputs: Array) -> Array:
+        values, columns = inputs[0][:, ::2], inputs[0][:, 1::2]
+        return np.take_along_axis(columns, values.argmax(-1, keepdims=True), -1)
+
+    def reads(self, inputs: tuple[Tensor, ...], region: Region) -> list[Access]:
+        return [Held(inputs[0], Region(region.rows, range(inputs[0].columns)))]
+
+    def scratch_bytes(self, region: Region) -> int:
+        return base.EXCHANGE_BYTES

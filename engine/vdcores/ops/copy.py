@@ -1,0 +1,17 @@
+from dataclasses import dataclass
+
+from vdcores.graph.tensor import BF16, F32, Array, Tensor
+from vdcores.ops.base import Op, Result, require_activations
+
+
+@dataclass(frozen=True)
+class Copy(Op):
+    mnemonic = "copy"
+
+    def result(self, *inputs: Tensor) -> Result:
+        (x,) = inputs
+        require_activations(x, dtypes=(BF16, F32))
+        return x.shape, x.dtype
+
+    def apply(self, *inputs: Array) -> Array:
+        return inputs[0]

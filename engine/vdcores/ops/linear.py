@@ -1,0 +1,54 @@
+from dataclasses import dataclass
+
+import numpy as np
+
+from vdcores.graph.layout import FRAGMENTS, round_up
+from vdcores.graph.tensor import BF16, F32, Array, Role, Tensor
+from vdcores.ops import base
+from vdcores.ops.base import Access, Fusion, Held, Op, Region, Result, Stream
+
+
+@dataclass(frozen=True)
+class Linear(Op):
+    mnemonic = "linear"
+    fusion = Fusion.PRODUCER
+
+    rows: int
+    has_bias: bool
+    fp32: bool
+
+    def result(self, *inputs: Tensor) -> Result:
+        x, weight = inputs[:2]
+        base.require_activations(x)
+        for tensor, shape in zip(inputs[1:], [(weight.shape[0], x.columns), weight.shape[:1]], strict=False):
+            base.require_role(tensor, Role.WEIGHT)
+            base.require_shape(tensor, *shape)
+        return (self.rows, weight.shape[0]), F32 if self.fp32 else BF16
+
+    def apply(self, *inputs: Array) -> Array:
+        x, weight, *bias = inputs
+        return x @ weight.T + sum(bias)
+
+    def reads(self, inputs: tuple[Tensor, ...], region: Region) -> list[Access]:
+        x, weight, *bias = inputs
+        weight_rows = round_up(len(region.columns), FRAGMENTS.ROWS)
+        return [
+            Held(x, Region(region.rows, range(x.columns))),
+            Stream(weight, FRAGMENTS, region.columns.start, weight_rows, FRAGMENTS.CHUNK_BYTES),
+            *(Held.vector(tensor, region.columns) for tensor in bias),
+        ]
+
+    def scratch_bytes(self, region: Region) -> int:
+        blocks = -(-len(region.columns) // FRAGMENTS.ROWS)
+        return base.warp_sums_bytes(blocks, self.rows * FRAGMENTS.ROWS)
+
+    def execute(self, held: list[Array], streamed: Array, columns: range) -> list[Array]:
+        x, *bias = held
+        weight = FRAGMENTS.unpack(streamed, len(columns), x.shape[1]).view(BF16).astype(np.float32)
+        return [self.apply(x, weight, *bias)]
+
+    def cycles(self, elements: Array) -> Array:
+        return 300 + 0 * elements
+
+    def tile_cycles(self, tile_bytes: Array) -> Array:
+        return 150 + tile_bytes * (1 + self.rows / 8) / 100

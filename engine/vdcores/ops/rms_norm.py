@@ -1,0 +1,48 @@
+from dataclasses import dataclass
+
+import numpy as np
+
+from vdcores.graph.tensor import BF16, Array, Role, Tensor
+from vdcores.ops import base
+from vdcores.ops.base import Access, Fusion, Held, Op, Region, Result
+
+
+@dataclass(frozen=True)
+class RmsNorm(Op):
+    mnemonic = "rms_norm"
+    fusion = Fusion.RECOMPUTE
+
+    width: int
+    eps: float
+
+    def result(self, *inputs: Tensor) -> Result:
+        x, weight = inputs
+        base.require_activations(x)
+        base.require_role(weight, Role.WEIGHT)
+        base.require_shape(weight, self.width)
+        base.require(0 <= self.eps < 1e30, f"eps is {self.eps}, but must be a small number, 0 or more")
+        base.require(
+            x.columns == self.width or (x.columns % self.width == 0 and self.width % 4 == 0),
+            f"'{weight.name}' has {self.width} values, but needs {x.columns}, "
+            "or a multiple of 4 that divides that",
+        )
+        return x.shape, BF16
+
+    def apply(self, *inputs: Array) -> Array:
+        x, weight = inputs
+        runs = x.reshape(-1, self.width)
+        return (runs / np.sqrt((runs * runs).mean(-1, keepdims=True) + self.eps) * weight).reshape(x.shape)
+
+    @property
+    def unit(self) -> int:
+        return self.width
+
+    def reads(self, inputs: tuple[Tensor, ...], region: Region) -> list[Access]:
+        x, weight = inputs
+        return [Held(x, region), Held.vector(weight)]
+
+    def scratch_bytes(self, region: Region) -> int:
+        return base.EXCHANGE_BYTES
+
+    def cycles(self, elements: Array) -> Array:
+        return 450 + elements / 16

@@ -1,0 +1,42 @@
+from dataclasses import dataclass
+
+import numpy as np
+
+from vdcores.graph.tensor import BF16, F32, Array, Tensor
+from vdcores.ops import base
+from vdcores.ops.base import Access, Fusion, Held, Op, Region, Result
+
+
+@dataclass(frozen=True)
+class Rope(Op):
+    """Turns column i of each head together with column i + head_dim / 2."""
+
+    mnemonic = "rope"
+    fusion = Fusion.RECOMPUTE
+
+    head_dim: int
+
+    def result(self, *inputs: Tensor) -> Result:
+        x, angles = inputs
+        base.require_activations(x)
+        base.require_activations(angles, dtypes=(F32,))
+        base.require_shape(angles, x.shape[0], self.head_dim)
+        base.require(
+            self.head_dim % 4 == 0 and x.columns % self.head_dim == 0,
+            f"the head size is {self.head_dim}, but must be a multiple of 4 that divides {x.columns}",
+        )
+        return x.shape, BF16
+
+    def apply(self, *inputs: Array) -> Array:
+        x, angles = inputs
+        low, high = np.split(x.reshape(len(x), -1, self.head_dim), 2, -1)
+        cos, sin = np.split(angles[:, None], 2, -1)
+        return np.concatenate([low * cos - high * sin, high * cos + low * sin], -1).reshape(x.shape)
+
+    @property
+    def unit(self) -> int:
+        return self.head_dim
+
+    def reads(self, inputs: tuple[Tensor, ...], region: Region) -> list[Access]:
+        x, angles = inputs
+        return [Held(x, region), Held(angles, Region(region.rows, range(self.head_dim)))]

@@ -1,0 +1,19 @@
+from dataclasses import dataclass
+
+import numpy as np
+
+from vdcores.graph.tensor import Array, Tensor
+from vdcores.ops.base import Op, Result, same_shape
+
+
+@dataclass(frozen=True)
+class SiluMul(Op):
+    mnemonic = "silu_mul"
+
+    def result(self, *inputs: Tensor) -> Result:
+        return same_shape(*inputs)
+
+    def apply(self, *inputs: Array) -> Array:
+        gate, up = inputs
+        with np.errstate(over="ignore"):  # a very negative gate gives -0, as it should
+            return gate / (1 + np.exp(-gate)) * up
