@@ -5,6 +5,7 @@ import signal
 
 import pytest
 
+from vdcores.formats.vdrun import load_run
 from vdcores.settings import Settings
 from vdcores_app import jobs, session
 from vdcores_app.launch import Launch
@@ -47,6 +48,10 @@ def test_it_opens_on_the_recorded_run_and_says_so(open_page, run_file, monkeypat
     page = open_page()
     assert shown(page).origin is Origin.RECORDED
     assert any("Recorded" in text.value and "Simulated" in text.value for text in page.markdown)
+
+
+def test_the_runs_that_ship_were_measured():
+    assert {load_run(path).summary.timing for path in session.recorded_runs()} == {"measured"}
 
 
 def test_with_no_recorded_run_it_opens_on_a_simulated_one(open_page, monkeypatch):
