@@ -10,7 +10,7 @@ struct ComputeCore : Core {
   u32 reached = stamp();
 
   DEVICE void run() {
-    follow([&](const Instruction& in) {
+    follow<false>([&](const Instruction& in) {
       switch (in.opcode - OP_COMPUTE) {
 #define CASE(number, Routine, streams) \
   case number: execute<Routine, streams>(in); break;
@@ -18,7 +18,6 @@ struct ComputeCore : Core {
 #undef CASE
         default: __builtin_unreachable();  // the verifier refuses any other opcode
       }
-      return true;
     });
   }
 
@@ -29,7 +28,7 @@ struct ComputeCore : Core {
     if (in.flags & FLAG_SYNC) sync_compute_warps();
     if (in.flags & FLAG_FIRST) {
       reached = stamp();
-      wait(AWAIT_OPERANDS, loaded()[frame_at.index], frame_at.parity);
+      if (!stalled) wait(AWAIT_OPERANDS, loaded()[frame_at.index], frame_at.parity);
     }
     u32 turn = in.flags & FLAG_FIRST ? stamp() : reached, start = turn;
     if (left) start = wait_for_tile(turn);
@@ -55,13 +54,13 @@ struct ComputeCore : Core {
   DEVICE u32 wait_for_tile(u32 time) {
     const Barrier barrier = filled()[slot_at.index];
     if (TRACE && barrier.test(slot_at.parity)) return time;
-    wait(AWAIT_TILE, barrier, slot_at.parity);
+    if (!stalled) wait(AWAIT_TILE, barrier, slot_at.parity);
     return stamp();
   }
 
   DEVICE void signal(Barrier barrier) const {
     __syncwarp();
-    if (lane_id() == 0 && !abandoned) barrier.arrive();
+    if (lane_id() == 0 && !stalled) barrier.arrive();
   }
 
   // The first warp, which takes part in every op's last reduction, keeps the trace.

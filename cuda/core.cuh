@@ -6,6 +6,8 @@
 // A wait looks at the abort flag only after this long, by when every copy that its core issued has landed.
 constexpr u32 PATIENCE_NS = 1'000'000;
 
+constexpr u32 REPORTED = 1 << 8;
+
 DEVICE u32 stamp() { return TRACE ? now_ns() : 0; }
 
 struct Core : Sm {
@@ -13,16 +15,21 @@ struct Core : Sm {
   u32 pc, iteration;
   uint4* record;  // the next of this stream's trace: (reached, turn, start, end)
   int registers = 0;
-  bool abandoned = false;
+  u32 stalled = 0;  // once a wait has been given up: its Await, and REPORTED when the host has been told
   Cursor frame_at;
 
-  // Calls `run` with each load, compute or store instruction, until the stream ends or `run` returns false.
-  template <class Run>
+  // Calls `run` with each load, compute or store instruction, until the stream ends or, with STOPS, stalls.
+  template <bool STOPS = true, class Run>
   DEVICE void follow(Run run) {
     for (;; pc++) {
       const Instruction in = code[pc];
       if (in.opcode > OP_SET) {
-        if (!run(in)) return;
+        run(in);
+        if (__builtin_expect(stalled, 0)) {
+          if (stalled < REPORTED) launch.stalls[blockIdx.x * WARPS + warp_id()] = {stalled, pc, iteration, 0};
+          if (STOPS) return;
+          stalled |= REPORTED;
+        }
       } else if (in.opcode == OP_LOOP) {
         if (++iteration < in.bytes) pc -= in.offset + 1;
         else iteration = 0;
@@ -51,23 +58,21 @@ struct Core : Sm {
   template <class Done>
   DEVICE bool wait_until(Await awaited, Done done) {
     for (u32 since = 0; !done();) {
-      if (abandoned) return false;
       const u32 time = now_ns() | 1;
       since = since ? since : time;
-      const u32 waited = time - since;
-      if (waited < PATIENCE_NS) continue;
-      volatile u32* abort = launch.abort;
-      if (waited > launch.deadline_ns) *abort = 1;
-      if (*abort) {
-        launch.stalls[blockIdx.x * WARPS + warp_id()] = {awaited, pc, iteration, 0};
-        abandoned = true;
+      if (stalled) return false;
+      if (__builtin_expect(time - since > PATIENCE_NS, 0)) {
+        volatile u32* abort = launch.abort;
+        if (time - since > launch.deadline_ns) *abort = 1;
+        if (*abort) stalled = awaited;
       }
     }
     return true;
   }
 
   DEVICE bool wait(Await awaited, Barrier barrier, u32 parity) {
-    return wait_until(awaited, [&] { return abandoned ? false : barrier.try_wait(parity); });
+    auto over = [=] { return barrier.try_wait(parity); };
+    return __builtin_expect(over(), 1) || wait_until(awaited, over);
   }
 
   DEVICE void trace(bool writer, u32 reached, u32 turn, u32 start, u32 end) {

@@ -12,14 +12,13 @@ struct OperandFlow : Core {
     follow([&](const Instruction& in) {
       const u32 share = warp - in.first_warp;
       const bool releases = in.releases >> warp & 1;
-      if (share < in.warps ? !load(in, share) : releases && !take_frame()) return false;
+      if (share < in.warps ? !load(in, share) : releases && !take_frame()) return;
       record += in.warps;
       if (releases) {
         warp_arrives(loaded()[frame_at.index]);
         frame_at.advance(launch.frames);
         holds_frame = false;
       }
-      return true;
     });
   }
 

@@ -135,10 +135,3 @@ DEVICE void mma(float4& c, uint2 top, uint2 bottom, uint2 b) {
       : "+f"(c.x), "+f"(c.y), "+f"(c.z), "+f"(c.w)
       : "r"(top.x), "r"(bottom.x), "r"(top.y), "r"(bottom.y), "r"(b.x), "r"(b.y));
 }
-
-// The same for an a of 8 rows.
-DEVICE void mma(float2& c, uint2 a, uint2 b) {
-  float4 whole{c.x, c.y, 0, 0};
-  mma(whole, a, {0, 0}, b);
-  c = {whole.x, whole.y};
-}

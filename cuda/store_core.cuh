@@ -8,7 +8,7 @@ struct StoreCore : Core {
       const u32 reached = stamp();
       u8* to = address(in);
       const u8* from = in_frame(in);
-      if (in.flags & FLAG_FIRST && !wait(AWAIT_RESULT, computed()[frame_at.index], frame_at.parity)) return false;
+      if (in.flags & FLAG_FIRST && !wait(AWAIT_RESULT, computed()[frame_at.index], frame_at.parity)) return;
       const u32 start = stamp();
 #pragma unroll 1
       for (u32 row = 0; row < in.rows; row++, from += frame_pitch(in.bytes), to += in.pitch)
@@ -18,7 +18,6 @@ struct StoreCore : Core {
         frame_at.advance(launch.frames);
       }
       trace(lane_id() == 0, reached, start, start, stamp());
-      return true;
     });
   }
 

@@ -8,17 +8,19 @@ struct TileFlow : Core {
   u32 flying = 0, reached = stamp();
 
   DEVICE void run() {
-    follow([&](const Instruction& in) { return pass_gate(in) && issue_run(in); });
+    follow([&](const Instruction& in) {
+      if (pass_gate(in)) issue_run(in);
+    });
     while (flying && land()) {}
   }
 
-  DEVICE bool issue_run(const Instruction& in) {
+  DEVICE void issue_run(const Instruction& in) {
     const u8* from = address(in);
     for (u32 left = run_bytes(in); left;) {
       const u32 bytes = min(left, in.tile_bytes);
-      if (flying == launch.in_flight && !land()) return false;
+      if (flying == launch.in_flight && !land()) return;
       const u32 turn = stamp();
-      if (!wait_landing(AWAIT_SLOT, emptied()[next.index], next.parity ^ 1)) return false;
+      if (!wait_landing(AWAIT_SLOT, emptied()[next.index], next.parity ^ 1)) return;
       const u32 start = stamp();
       if (lane_id() == 0) {
         filled()[next.index].arrive_expecting(bytes);
@@ -29,7 +31,6 @@ struct TileFlow : Core {
       next.advance(launch.slots);
       flying++, from += bytes, left -= bytes;
     }
-    return true;
   }
 
   // Only in coupled mode: hold a task's tiles back until its operands are there.

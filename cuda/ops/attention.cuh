@@ -1,5 +1,5 @@
 // The stream is the cache of one key head, a row for each position. The warps take 16 positions at a time in turn,
-// each with its own running softmax; the query heads are the mma's rows.
+// each with its own running softmax; the query heads are the rows of the scores and the columns of the result.
 #pragma once
 #include "reduce.cuh"
 
@@ -11,11 +11,11 @@ struct Attention : Op {
   const int head = lane_id() / 4, pair = 2 * (lane_id() % 4);
   u32 turn = 0;  // the warp that takes the next 16 positions
   uint2 query[STEPS];
-  float2 weighted[2 * STEPS];
+  float4 weighted[STEPS];  // dimensions lane / 4 and 8 more, of heads `pair` and `pair + 1`
   float peak = -3e38f, total = 0;  // total: of this lane's positions alone
 
   struct alignas(16) Partial {
-    float weighted[PADDED], peak, total, padding[6];
+    float weighted[PADDED], peak, total, padding[2];
   };
 
   DEVICE void begin() {
@@ -25,7 +25,7 @@ struct Attention : Op {
 #pragma unroll
     for (int s = 0; s < STEPS; s++) {
       query[s] = {load(16 * s + pair), load(16 * s + 8 + pair)};
-      weighted[2 * s] = weighted[2 * s + 1] = {};
+      weighted[s] = {};
     }
     if (warp_id() == COMPUTE_WARPS - 1) attend_to_new_token();
   }
@@ -51,39 +51,45 @@ struct Attention : Op {
 
   // Up to 16 positions. Those past `count` repeat the last one, with no weight.
   DEVICE void attend(const bf16* rows, int count) {
-    const int lane = lane_id(), near = lane & 8, far = lane / 16 * 8;
-    const bf16* keys = rows + min(lane % 8 + far, count - 1) * ROW + near;
-    const bf16* values = rows + min(lane % 8 + near, count - 1) * ROW + PADDED + far;
-    float4 low{}, high{};
+    const int lane = lane_id();
+    const bf16* keys = rows + min(lane % 8 + lane / 16 * 8, count - 1) * ROW + (lane & 8);
+    // There are at most 8 heads, so the mma's upper rows serve the even steps and its lower rows the odd ones.
+    float4 low[2] = {}, high[2] = {};
 #pragma unroll
     for (int s = 0; s < STEPS; s++) {
       const uint4 key = load_matrices(keys + 16 * s);
-      mma(low, query[s], {}, {key.x, key.y});
-      mma(high, query[s], {}, {key.z, key.w});
+      const uint2 top = query[s & ~1], bottom = query[min(s | 1, STEPS - 1)];
+      mma(low[s % 2], top, bottom, {key.x, key.y});
+      mma(high[s % 2], top, bottom, {key.z, key.w});
     }
-    const float scale = 1.4426950409f * rsqrtf(D), best = max(max(low.x, low.y), max(high.x, high.y));
+    const float4 score{low[0].x + low[1].z, low[0].y + low[1].w, high[0].x + high[1].z, high[0].y + high[1].w};
+    const float scale = 1.4426950409f * rsqrtf(D), best = max(max(score.x, score.y), max(score.z, score.w));
     const float new_peak = max(peak, reduce_lanes<4>(best, Larger{}) * scale), fade = fast_exp2(peak - new_peak);
-    auto weight = [&](float score, int position) { return position < count ? fast_exp2(score * scale - new_peak) : 0; };
-    const float4 w{weight(low.x, pair), weight(low.y, pair + 1), weight(high.x, pair + 8), weight(high.y, pair + 9)};
+    auto weight = [&](float raw, int position) { return position < count ? fast_exp2(raw * scale - new_peak) : 0; };
+    const float4 w{weight(score.x, pair), weight(score.y, pair + 1), weight(score.z, pair + 8), weight(score.w, pair + 9)};
     total = total * fade + ((w.x + w.y) + (w.z + w.w)), peak = new_peak;
     const uint2 weights{bf16_pair(w.x, w.y), bf16_pair(w.z, w.w)};
+    const float even = __shfl_sync(ALL_LANES, fade, 4 * pair), odd = __shfl_sync(ALL_LANES, fade, 4 * pair + 4);
 #pragma unroll
     for (int s = 0; s < STEPS; s++) {
-      const uint4 value = load_matrices_transposed(values + 16 * s);
-      float2 &first = weighted[2 * s], &second = weighted[2 * s + 1];
-      first = {first.x * fade, first.y * fade}, second = {second.x * fade, second.y * fade};
-      mma(first, weights, {value.x, value.y});
-      mma(second, weights, {value.z, value.w});
+      const uint4 value = load_matrices_transposed(keys + PADDED + 16 * s);
+      float4& sum = weighted[s];
+      sum = {sum.x * even, sum.y * odd, sum.z * even, sum.w * odd};
+      mma(sum, {value.x, value.z}, {value.y, value.w}, weights);
     }
   }
 
   DEVICE void finish() {
     total = reduce_lanes<4>(total, Plus{});
     const auto* parts = gather_from_warps<Partial[P::heads]>(scratch(), [&](Partial* mine) {
-      if (head >= P::heads) return;
 #pragma unroll
-      for (int s = 0; s < 2 * STEPS; s++) *reinterpret_cast<float2*>(mine[head].weighted + 8 * s + pair) = weighted[s];
-      mine[head].peak = peak, mine[head].total = total;
+      for (int s = 0; s < STEPS; s++) {
+        const int d = 16 * s + lane_id() / 4;
+        if (pair < P::heads) mine[pair].weighted[d] = weighted[s].x, mine[pair].weighted[d + 8] = weighted[s].z;
+        if (pair + 1 < P::heads)
+          mine[pair + 1].weighted[d] = weighted[s].y, mine[pair + 1].weighted[d + 8] = weighted[s].w;
+      }
+      if (head < P::heads) mine[head].peak = peak, mine[head].total = total;
     });
     for_each(1, P::heads * D / 2, [&](int, u32 two) {
       const u32 h = 2 * two / D, d = 2 * two % D;

@@ -7,11 +7,12 @@
 template <class P>
 struct Linear : Op {
   using Result = typename P::T0;
-  static constexpr u32 CHUNK_BYTES = 512, UNROLL = 4;
+  static constexpr int CHUNK_BYTES = 512, UNROLL = 4;
   Matrix<Result> out = operand<Result>(0);
   Matrix<bf16> x = operand<bf16>(1), bias = operand<bf16>(2);
   WarpSums<8 * P::rows> sums{scratch(), (out.columns + 7u) / 8};
   const u32 sequence = lane_id() / 4, chunks = (x.columns + 31u) / 32;
+  const uint4* my_inputs = row_of_inputs(sequence);
   u32 chunk = 0;  // the next in the block
   float4 even{}, odd{};
 
@@ -21,40 +22,44 @@ struct Linear : Op {
 
   DEVICE void tile(Tile tile) {
     const uint4* weights = reinterpret_cast<const uint4*>(tile.data) + lane_id();
+    u32 left = tile.bytes / CHUNK_BYTES;
 #pragma unroll 1
-    for (u32 left = tile.bytes / CHUNK_BYTES; left;) {
+    do {
       const u32 count = min(left, chunks - chunk);
       multiply(weights, count);
       weights += 32 * count, left -= count, chunk += count;
       if (chunk == chunks) end_block();
-    }
+    } while (left);
   }
 
   DEVICE void multiply(const uint4* weights, u32 count) {
-    const u32 whole = min(count, x.columns / 32 - chunk);
-    u32 i = (warp_id() - chunk) % COMPUTE_WARPS;
+    const u32 first = (warp_id() - chunk) % COMPUTE_WARPS;
+    const int ragged = P::ragged && chunk + count == chunks;
+    const uint4 *w = weights + 32 * first, *a = my_inputs + 4 * (chunk + first);
+    int left = count - first;
 #pragma unroll 1
-    for (; i + (UNROLL - 1) * COMPUTE_WARPS < whole; i += UNROLL * COMPUTE_WARPS) {
-      uint4 w[UNROLL];
-      Inputs a[UNROLL];
+    for (; left - ragged > (UNROLL - 1) * COMPUTE_WARPS; left -= UNROLL * COMPUTE_WARPS) {
+      uint4 ws[UNROLL];
+      Inputs as[UNROLL];
 #pragma unroll
-      for (u32 j = 0; j < UNROLL; j++)
-        w[j] = weights[32 * (i + j * COMPUTE_WARPS)], a[j] = inputs(chunk + i + j * COMPUTE_WARPS);
+      for (int j = 0; j < UNROLL; j++, w += 32 * COMPUTE_WARPS, a += 4 * COMPUTE_WARPS) ws[j] = *w, as[j] = inputs(a);
 #pragma unroll
-      for (u32 j = 0; j < UNROLL; j++) accumulate(a[j], w[j]);
+      for (int j = 0; j < UNROLL; j++) accumulate(as[j], ws[j]);
     }
 #pragma unroll 1
-    for (; i < count; i += COMPUTE_WARPS) {
-      Inputs a = inputs(chunk + i);
-      if (i >= whole) a = {within_row(a.top), within_row(a.bottom)};
-      accumulate(a, weights[32 * i]);
+    for (; left > 0; left -= COMPUTE_WARPS, w += 32 * COMPUTE_WARPS, a += 4 * COMPUTE_WARPS) {
+      const Inputs as = inputs(a);
+      accumulate(left == ragged ? Inputs{within_row(as.top), within_row(as.bottom)} : as, *w);
     }
   }
 
   // Rows of the mma that have no sequence repeat the last one: a broadcast, whose sums nobody reads.
-  DEVICE Inputs inputs(u32 of_chunk) const {
-    auto row = [&](u32 r) { return reinterpret_cast<const uint4*>(x[min(r, P::rows - 1u)])[4 * of_chunk + lane_id() % 4]; };
-    return {row(sequence), P::rows > 8 ? row(sequence + 8) : uint4{}};
+  DEVICE const uint4* row_of_inputs(u32 row) const {
+    return reinterpret_cast<const uint4*>(x[min(row, P::rows - 1u)]) + lane_id() % 4;
+  }
+
+  DEVICE Inputs inputs(const uint4* top) const {
+    return {*top, P::rows > 8 ? top[row_of_inputs(sequence + 8) - my_inputs] : uint4{}};
   }
 
   // The weights past a ragged row's end are zeros, but what lies beside them in the frame could be NaN.

@@ -52,10 +52,7 @@ def _text(program: Program, pc: int, one: Array) -> str:
 
 def _compute(program: Program, one: Array) -> str:
     routine = program.symbols.routines[one["opcode"] - Opcode.COMPUTE]
-    operands = [
-        f"@{int(at) * FRAME_UNIT} {dtype}[{one['rows']}x{columns}]"
-        for at, columns, dtype in zip(one["operand_frame"], one["operand_columns"], routine.dtypes, strict=False)
-    ]
+    operands = [f"@{at} {dtype}[{rows}x{columns}]" for at, rows, columns, dtype in routine.operands(one)]
     inputs = operands[one["results"] :] + [_tiles(one)] * routine.streams
     return f"{routine.op.mnemonic} {', '.join(operands[: one['results']])} <- {', '.join(inputs)}"
 

@@ -127,4 +127,13 @@ class Routine:
 
     op: Op
     dtypes: tuple[np.dtype[Any], ...]
+    vectors: tuple[bool, ...]  # which operands have one row that serves all sequences
     streams: bool
+
+    def operands(self, one: Array) -> list[tuple[int, int, int, np.dtype[Any]]]:
+        """An instruction's operands: offset in the frame, rows, columns and type."""
+        fields = zip(one["operand_frame"].tolist(), one["operand_columns"].tolist(), strict=True)
+        return [
+            (at * FRAME_UNIT, 1 if vector else int(one["rows"]), columns, dtype)
+            for (at, columns), dtype, vector in zip(fields, self.dtypes, self.vectors, strict=False)
+        ]

@@ -99,7 +99,8 @@ class Task:
             "operand_frame": [value.offset // FRAME_UNIT for value in operands],
             "operand_columns": [value.columns for value in operands],
         }
-        routine = Routine(op, tuple(value.dtype for value in operands), streams=bool(stream))
+        vectors = tuple(value.rows < len(region.rows) for value in operands)
+        routine = Routine(op, tuple(value.dtype for value in operands), vectors, streams=bool(stream))
         self.runs.append(TileRun(Stream.COMPUTE, routine, Label(node.name, op.mnemonic, ""), fields, tuple(after)))
         if stream and stream.keeps:
             assert isinstance(stream.rows, Index)

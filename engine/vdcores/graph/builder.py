@@ -66,7 +66,7 @@ class Builder:
         self, name: str, x: Tensor, weight: Tensor, bias: Tensor | None = None, dtype: np.dtype[Any] = BF16
     ) -> Tensor:
         """x @ weight.T + bias, as bf16 or fp32."""
-        op = ops.Linear(rows=x.shape[0], has_bias=bias is not None, fp32=dtype == F32)
+        op = ops.Linear.of(x, has_bias=bias is not None, fp32=dtype == F32)
         return self.apply(name, op, x, weight, *([bias] if bias else []))
 
     def rms_norm(self, name: str, x: Tensor, weight: Tensor, eps: float = 1e-5) -> Tensor:

@@ -72,7 +72,7 @@ class Attention(Op):
         return [Held(q, region), Held(k, new), Held(v, new), past]
 
     def scratch_bytes(self, region: Region) -> int:
-        return base.COMPUTE_WARPS * self.heads * (round_up(self.head_dim, 16) + 8) * 4
+        return base.COMPUTE_WARPS * self.heads * (round_up(self.head_dim, 16) + 4) * 4
 
     def execute(self, held: list[Array], streamed: Array, columns: range) -> list[Array]:
         q, k, v = held

@@ -14,8 +14,13 @@ class Linear(Op):
     fusion = Fusion.PRODUCER
 
     rows: int
+    ragged: bool  # the input ends inside a chunk
     has_bias: bool
     fp32: bool
+
+    @classmethod
+    def of(cls, x: Tensor, has_bias: bool, fp32: bool) -> "Linear":
+        return cls(x.shape[0], x.columns % FRAGMENTS.COLUMNS > 0, has_bias, fp32)
 
     def result(self, *inputs: Tensor) -> Result:
         x, weight = inputs[:2]

@@ -57,7 +57,8 @@ def _nvrtc(name: str, source: str, headers: dict[str, str], options: list[str]) 
     unit = nvrtc.createProgram(source, name, [h.encode() for h in headers.values()], [n.encode() for n in headers])
     try:
         nvrtc.compileProgram(unit, options)
-        return nvrtc.getCUBIN(unit), nvrtc.getProgramLog(unit)
+        # CuPy takes the last byte, a zero, for the end of a string and drops it.
+        return nvrtc.getCUBIN(unit) + b"\0", nvrtc.getProgramLog(unit)
     except nvrtc.NVRTCError:
         raise RunError(f"{name} did not compile:\n{nvrtc.getProgramLog(unit)}") from None
     finally:

@@ -39,7 +39,7 @@ class Values:
     def _move(self, step: int, frame: Array) -> None:
         one, size = self.steps.code[step], self.steps.size[step]
         opcode = Opcode(one["opcode"])
-        held = _matrix(frame, one["frame"], one["rows"], size // 2, np.dtype(np.uint16))
+        held = _matrix(frame, int(one["frame"]) * FRAME_UNIT, one["rows"], size // 2, np.dtype(np.uint16))
         tagged = opcode in (Opcode.LOAD_TAGGED, Opcode.STORE_TAGGED)
         stored = self._device_rows(step, size << tagged).view(np.uint16)
         if tagged:
@@ -58,10 +58,7 @@ class Values:
     def _compute(self, step: int, frame: Array) -> None:
         one = self.steps.code[step]
         routine = self.steps.program.symbols.routines[one["opcode"] - Opcode.COMPUTE]
-        operands = [
-            _matrix(frame, at, one["rows"], columns, dtype)
-            for at, columns, dtype in zip(one["operand_frame"], one["operand_columns"], routine.dtypes, strict=False)
-        ]
+        operands = [_matrix(frame, *operand) for operand in routine.operands(one)]
         results, held = operands[: one["results"]], operands[one["results"] :]
         streams = routine.streams and self.steps.size[step]
         streamed = self.runs[self.steps.sm[step]].popleft() if streams else np.empty(0, np.uint8)
@@ -73,4 +70,4 @@ class Values:
 
 def _matrix(frame: Array, at: int, rows: int, columns: int, dtype: np.dtype) -> Array:
     strides = frame_pitch(int(columns) * dtype.itemsize), dtype.itemsize
-    return np.ndarray((rows, columns), dtype, frame, int(at) * FRAME_UNIT, strides)
+    return np.ndarray((rows, columns), dtype, frame, at, strides)

@@ -1,0 +1,16 @@
+import pytest
+
+from vdcores.backends.cuda.device import obstacle
+
+
+def pytest_collection_modifyitems(items):
+    if reason := obstacle(0):
+        for item in items:
+            if item.get_closest_marker("gpu"):
+                item.add_marker(pytest.mark.skip(reason=reason))
+
+
+@pytest.fixture(params=["sim", pytest.param("cuda", marks=pytest.mark.gpu)])
+def backend(request):
+    """Runs the test on each back end."""
+    return request.param
