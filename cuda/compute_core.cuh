@@ -3,6 +3,8 @@
 #include "reduce.cuh"
 #include "routines.h"
 
+struct Pass : Op {};
+
 // After an abort these warps wait for nothing and signal nothing, but they do go on to the end of the stream:
 // one that left would strand the others at a barrier.
 struct ComputeCore : Core {
@@ -16,12 +18,12 @@ struct ComputeCore : Core {
   case number: execute<Routine, streams>(in); break;
         FOR_EACH_ROUTINE(CASE)
 #undef CASE
-        default: __builtin_unreachable();  // the verifier refuses any other opcode
+        default: execute<Pass, false, false>(in);  // PASS: the verifier refuses any other opcode
       }
     });
   }
 
-  template <class Routine, bool STREAMS>
+  template <class Routine, bool STREAMS, bool TRACED = true>
   DEVICE void execute(const Instruction& in) {
     Routine op{{frame(frame_at), in}};
     u32 left = STREAMS ? run_bytes(in) : 0;
@@ -47,7 +49,7 @@ struct ComputeCore : Core {
       signal(computed()[frame_at.index]);
       frame_at.advance(launch.frames);
     }
-    end_micro_op(turn, start);
+    if (TRACED) end_micro_op(turn, start);
   }
 
   // Returns when the tile was there, given the time now.

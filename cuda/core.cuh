@@ -16,6 +16,7 @@ struct Core : Sm {
   uint4* record;  // the next of this stream's trace: (reached, turn, start, end)
   int registers = 0;
   u32 stalled = 0;  // once a wait has been given up: its Await, and REPORTED when the host has been told
+  u32 gate_parity = 0;
   Cursor frame_at;
 
   // Calls `run` with each load, compute or store instruction, until the stream ends or, with STOPS, stalls.

@@ -18,6 +18,7 @@ struct OperandFlow : Core {
         warp_arrives(loaded()[frame_at.index]);
         frame_at.advance(launch.frames);
         holds_frame = false;
+        if (in.flags & FLAG_GATE) warp_arrives(gate()), wait(AWAIT_GATE, gate(), (gate_parity ^= 1) ^ 1);
       }
     });
   }

@@ -26,7 +26,8 @@ struct Sm {
   DEVICE Barrier loaded() const { return emptied()[launch.slots]; }
   DEVICE Barrier computed() const { return loaded()[launch.frames]; }
   DEVICE Barrier freed() const { return computed()[launch.frames]; }
-  DEVICE Barrier copied() const { return freed()[launch.frames]; }  // one for each operand warp
+  DEVICE Barrier gate() const { return freed()[launch.frames]; }  // where the two flows meet, if they must
+  DEVICE Barrier copied() const { return gate()[1]; }  // one for each operand warp
 
   DEVICE u8* slot(Cursor at) const { return shared + launch.slots_at + at.index * launch.slot_bytes; }
   DEVICE u8* frame(Cursor at) const { return shared + launch.frames_at + at.index * launch.frame_bytes; }
@@ -37,8 +38,9 @@ struct Sm {
     if (i < launch.frames) {
       loaded()[i].init(OPERAND_WARPS);
       computed()[i].init(COMPUTE_WARPS);
-      freed()[i].init(1 + launch.coupled);
+      freed()[i].init(1);
     }
+    if (i == 0) gate().init(OPERAND_WARPS + 1);
     if (i < OPERAND_WARPS) copied()[i].init(1);
     fence_before_bulk_copies();  // the barriers' initial state, before the copies that complete on them
   }

@@ -17,7 +17,7 @@ struct StoreCore : Core {
         warp_arrives(freed()[frame_at.index]);
         frame_at.advance(launch.frames);
       }
-      trace(lane_id() == 0, reached, start, start, stamp());
+      if (in.opcode != OP_PASS) trace(lane_id() == 0, reached, start, start, stamp());
     });
   }
 

@@ -9,7 +9,7 @@ struct TileFlow : Core {
 
   DEVICE void run() {
     follow([&](const Instruction& in) {
-      if (pass_gate(in)) issue_run(in);
+      if (!(in.flags & FLAG_GATE) || pass_gate()) issue_run(in);
     });
     while (flying && land()) {}
   }
@@ -18,7 +18,9 @@ struct TileFlow : Core {
     const u8* from = address(in);
     for (u32 left = run_bytes(in); left;) {
       const u32 bytes = min(left, in.tile_bytes);
-      if (flying == launch.in_flight && !land()) return;
+      while (flying >= in.warps) {
+        if (!land()) return;
+      }
       const u32 turn = stamp();
       if (!wait_landing(AWAIT_SLOT, emptied()[next.index], next.parity ^ 1)) return;
       const u32 start = stamp();
@@ -33,13 +35,10 @@ struct TileFlow : Core {
     }
   }
 
-  // Only in coupled mode: hold a task's tiles back until its operands are there.
-  DEVICE bool pass_gate(const Instruction& in) {
-    if (!(in.flags & FLAG_FIRST)) return true;
-    if (!wait_landing(AWAIT_OPERANDS, loaded()[frame_at.index], frame_at.parity)) return false;
-    warp_arrives(freed()[frame_at.index]);
-    frame_at.advance(launch.frames);
-    return true;
+  // Holds a task's tiles back until its operands are there.
+  DEVICE bool pass_gate() {
+    warp_arrives(gate());
+    return wait_landing(AWAIT_GATE, gate(), (gate_parity ^= 1) ^ 1);
   }
 
   DEVICE bool land() {

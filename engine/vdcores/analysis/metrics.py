@@ -1,5 +1,6 @@
 """The headline figures of a step."""
 
+import numba
 import numpy as np
 
 from vdcores.analysis.trace import Core, Trace
@@ -37,25 +38,24 @@ def critical_path_us(steps: Steps, trace: Trace) -> float:
     """
     busy = np.append(0, np.cumsum(trace.spans["end_ns"] - trace.spans["start_ns"]))
     busy = np.diff(busy[np.append(0, np.cumsum(steps.micro_ops))])
-    task = np.unique(steps.task, return_inverse=True)[1]
-    loads = steps.stream == Stream.OPERANDS
-    after_loads = np.bincount(task, busy * (steps.stream >= Stream.COMPUTE))
-
-    over = steps.hand_overs
-    readers = np.repeat(np.arange(len(steps)), np.diff(over.starts))
-    arrival, finish = np.zeros(len(steps)), np.zeros(len(after_loads))
-    ranks = np.unique(steps.rank)
-    for rows, loaded in zip(_by_rank(steps.rank[readers], ranks), _by_rank(steps.rank, ranks), strict=True):
-        if len(rows):
-            low, high = over.first[rows].min(), over.stop[rows].max()
-            writers = np.append(finish[task[over.writers[low:high]]], 0)
-            bounds = np.stack([over.first[rows], over.stop[rows]], 1) - low
-            np.maximum.at(arrival, readers[rows], np.maximum.reduceat(writers, bounds.ravel())[::2])
-        loaded = loaded[loads[loaded]]
-        np.maximum.at(finish, task[loaded], arrival[loaded] + busy[loaded] + after_loads[task[loaded]])
-    return float(finish.max()) / 1e3
+    loads = np.flatnonzero(steps.stream == Stream.OPERANDS)
+    after_loads = np.bincount(steps.task, busy * (steps.stream >= Stream.COMPUTE))
+    over, load_starts = steps.hand_overs, np.searchsorted(steps.task[loads], np.arange(len(after_loads) + 1))
+    reads = over.starts, over.first, over.stop, steps.task[over.writers]
+    return _longest_chain(steps.task_order, loads, load_starts, reads, busy, after_loads) / 1e3
 
 
-def _by_rank(values: Array, ranks: Array) -> list[Array]:
-    order = np.argsort(values, kind="stable")
-    return np.split(order, np.searchsorted(values[order], ranks[1:]))
+@numba.njit(cache=True)
+def _longest_chain(
+    order: Array, loads: Array, load_starts: Array, reads: tuple[Array, ...], busy: Array, after_loads: Array
+) -> float:
+    starts, first, stop, writers = reads
+    finish = np.zeros(len(order))
+    for task in order:
+        for load in loads[load_starts[task] : load_starts[task + 1]]:
+            arrival = 0.0
+            for row in range(starts[load], starts[load + 1]):
+                for writer in writers[first[row] : stop[row]]:
+                    arrival = max(arrival, finish[writer])
+            finish[task] = max(finish[task], arrival + busy[load] + after_loads[task])
+    return finish.max()

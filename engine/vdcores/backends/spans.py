@@ -18,12 +18,12 @@ def build_trace(steps: Steps, times: Array) -> Trace:
     rows = np.zeros(len(steps), SPAN)
     rows["sm"], rows["core"], rows["flow"] = steps.sm, _CORES[stream], stream == Stream.OPERANDS
     rows["label"], rows["instruction"] = steps.program.notes["label"][steps.pc], steps.pc
-    rows["iteration"] = steps.iteration
+    rows["iteration"], rows["tile"] = steps.layer, steps.program.notes["tile"][steps.pc]
     rows["bytes"] = np.where(code["tile_bytes"] > 0, code["tile_bytes"], steps.size * code["rows"])
     rows["first_cause"], rows["second_cause"] = _FIRST_CAUSES[stream], _SECOND_CAUSES[stream]
 
     spans = np.repeat(rows.view(f"V{SPAN.itemsize}"), counts).view(SPAN)
-    spans["tile"] = ramp(counts)
+    spans["tile"] += ramp(counts)
     for column, name in enumerate(("reached_ns", "turn_ns", "start_ns", "end_ns")):
         spans[name] = times[:, column]
     ends = np.cumsum(counts)
@@ -36,5 +36,5 @@ def build_trace(steps: Steps, times: Array) -> Trace:
 def _waits_for_other_tasks(steps: Steps) -> Array:
     """Steps that wait for a frame's operands, where some of those come from another task."""
     dependent = np.isin(steps.task, steps.task[steps.code["opcode"] == Opcode.LOAD_TAGGED])
-    opens = (steps.code["flags"] & Flag.FIRST.value) > 0
+    opens = steps.code["flags"] & (Flag.FIRST | Flag.GATE).value > 0
     return dependent & opens & np.isin(steps.stream, (Stream.TILES, Stream.COMPUTE))

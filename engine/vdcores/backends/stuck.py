@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 
-from vdcores.compiler.decode import describe
+import numpy as np
+
+from vdcores.compiler.decode import Steps
 from vdcores.compiler.isa import Await
-from vdcores.compiler.program import Program
 from vdcores.errors import RunError
 
 _AWAITED = {
@@ -15,26 +16,26 @@ _AWAITED = {
     Await.RESULT: "the compute core to finish its task",
     Await.FRAME: "a free frame",
     Await.SLOT: "a free slot",
+    Await.GATE: "the other flow of its load core",
 }
 
 
 @dataclass(frozen=True)
 class Stall:
-    sm: int
     pc: int
     iteration: int
     awaited: Await
 
 
-def stuck_error(program: Program, stalls: list[Stall]) -> RunError:
-    """One stall soon holds up every core. The cause is the one earliest in the graph, and in its task."""
-
-    def order(stall: Stall) -> tuple[int, ...]:
-        note = program.notes[stall.pc]
-        return stall.awaited >= Await.FRAME, note["block"], stall.iteration, note["level"], stall.awaited
-
-    first = min(stalls, key=order)
+def stuck_error(steps: Steps, stalls: list[Stall]) -> RunError:
+    """One stall soon holds up every core. The cause is the one in the earliest task, and earliest in it."""
+    keys = steps.pc << 32 | steps.iteration
+    order = np.argsort(keys)
+    stalled = order[np.searchsorted(keys, [stall.pc << 32 | stall.iteration for stall in stalls], sorter=order)]
+    ranks = np.argsort(steps.task_order)[steps.task[stalled]]
+    awaited = np.array([stall.awaited for stall in stalls])
+    first = np.lexsort((awaited, ranks, awaited >= Await.FRAME))[0]
     return RunError(
-        f"the program is stuck: {describe(program, first.pc, first.sm, first.iteration)} waited for "
-        f"{_AWAITED[first.awaited]}. {len(stalls) - 1} others were waiting too"
+        f"the program is stuck: {steps.describe(stalled[first])} waited for "
+        f"{_AWAITED[stalls[first].awaited]}. {len(stalls) - 1} others were waiting too"
     )

@@ -10,6 +10,7 @@ import numpy as np
 
 from vdcores.compiler import isa
 from vdcores.compiler.isa import ADDRESS_UNIT, Flag, Opcode, Stream
+from vdcores.compiler.order import order_tasks
 from vdcores.compiler.program import Program
 from vdcores.graph.tensor import Array
 
@@ -64,16 +65,45 @@ class Steps:
         return before - before[self.launch_starts[self.lane, self.launch]]
 
     @cached_property
-    def task(self) -> Array:
-        """The same number for the steps that share a frame."""
-        return (self.launch * (self.frame.max() + 1) + self.frame) * self.program.sms + self.sm
+    def task_starts(self) -> Array:
+        """Tasks are numbered by SM, and on each in the order in which it runs them."""
+        ends = self.sm[(self.stream == Stream.COMPUTE) & (self.code["flags"] & Flag.LAST.value > 0)]
+        return np.searchsorted(ends, np.arange(self.program.sms + 1))
 
     @cached_property
-    def rank(self) -> Array:
-        """Counts the levels of the unrolled graph: a step depends only on lower ranks, and on its own task."""
-        notes = self.program.notes[self.pc]
-        iterations, levels = self.iteration.max() + 1, notes["level"].max() + 1
-        return (notes["block"] * iterations + self.iteration) * levels + notes["level"]
+    def task(self) -> Array:
+        """The same number for the steps that share a frame. A run of tiles has that of the step it feeds."""
+        last = self.code["flags"] & Flag.LAST.value > 0
+        before = np.cumsum(last) - last
+        task = self.task_starts[self.sm] + before - before[self.launch_starts[self.lane, 0]]
+        loads, takers = self.tile_runs
+        task[loads] = task[takers]
+        return task
+
+    @cached_property
+    def tile_runs(self) -> tuple[Array, Array]:
+        """The steps that load runs of tiles, and those that take them: in a valid program, one for one."""
+        tiled = self.code["tile_bytes"] > 0
+        return np.flatnonzero(tiled & (self.stream == Stream.TILES)), np.flatnonzero(tiled & (self.stream == Stream.COMPUTE))
+
+    @cached_property
+    def task_order(self) -> Array:
+        """Every task after those that it depends on or that its SM runs first; then any that cannot run."""
+        return self.ordering[0]
+
+    @cached_property
+    def ordering(self) -> tuple[Array, Array]:
+        """`task_order`, and for each SM that cannot finish, the load that it is held at and a store it needs."""
+        over = self.hand_overs
+        rows = np.searchsorted(self.task[over.readers], np.arange(self.task_starts[-1] + 1))
+        order, held = order_tasks(self.task_starts, rows, over.first, over.stop, self.task[over.writers])
+        held = held[held[:, 0] >= 0]
+        return order, np.stack([over.readers[held[:, 0]], over.writers[held[:, 1]]], 1)
+
+    @cached_property
+    def layer(self) -> Array:
+        """The pass of the graph's repeated block, whether or not the program keeps it as a loop."""
+        return self.iteration + self.program.notes["iteration"][self.pc]
 
     @cached_property
     def address(self) -> Array:
@@ -112,11 +142,17 @@ class Steps:
         outside += np.maximum(padded["stop"][stop - 1] - reads["stop"], 0)
         covered = (stop > first) & (written[stop] - written[first] - outside == reads["stop"] - reads["start"])
         starts = np.searchsorted(reads["step"], np.arange(len(self) + 1))
-        return HandOvers(writes["step"].copy(), starts, first, stop, covered)
+        return HandOvers(writes["step"].copy(), reads["step"].copy(), starts, first, stop, covered)
 
     def describe(self, step: int) -> str:
         """Names a micro-op for an error message."""
-        return describe(self.program, self.pc[step], self.sm[step], self.iteration[step])
+        pc, layer = self.pc[step], self.layer[step]
+        where = f"instruction {pc}, pass {layer}, SM {self.sm[step]}"
+        if self.program.notes["label"][pc] < 0:
+            return where
+        label = self.program.symbols.labels[self.program.notes["label"][pc]]
+        tensor = f" of '{label.tensor.replace('{layer}', str(layer))}'" if label.tensor else ""
+        return f"{label.opcode}{tensor} in '{label.operator}' ({where})"
 
 
 @dataclass(frozen=True)
@@ -124,6 +160,7 @@ class HandOvers:
     """Step s reads rows `starts[s]:starts[s + 1]`, and row r is written by `writers[first[r]:stop[r]]`."""
 
     writers: Array
+    readers: Array  # by row
     starts: Array
     first: Array
     stop: Array
@@ -133,15 +170,6 @@ class HandOvers:
 def overlaps(writes: Array, reads: Array) -> tuple[Array, Array]:
     """For each read, the range of the sorted, disjoint writes that it meets."""
     return np.searchsorted(writes["stop"], reads["start"], "right"), np.searchsorted(writes["start"], reads["stop"])
-
-
-def describe(program: Program, pc: int, sm: int, iteration: int) -> str:
-    where = f"instruction {pc}, pass {iteration}, SM {sm}"
-    if program.notes["label"][pc] < 0:
-        return where
-    label = program.symbols.labels[program.notes["label"][pc]]
-    tensor = f" of '{label.tensor.replace('{layer}', str(iteration))}'" if label.tensor else ""
-    return f"{label.opcode}{tensor} in '{label.operator}' ({where})"
 
 
 def decode(program: Program, registers: Array | None = None) -> Steps:

@@ -34,8 +34,8 @@ def _text(program: Program, pc: int, one: Array) -> str:
     opcode = Opcode(int(one["opcode"]))
     frame = f"@{int(one['frame']) * FRAME_UNIT} {one['rows']}x{one['bytes']}B"
     match opcode:
-        case Opcode.END:
-            return "end"
+        case Opcode.END | Opcode.PASS:
+            return opcode.name.lower()
         case Opcode.LOOP:
             return f"loop to {pc - one['offset']}, {one['bytes']} passes"
         case Opcode.SET:

@@ -1,60 +1,58 @@
 """Schedule to Program: four instruction streams for each SM, with loops kept as loops."""
 
-from itertools import groupby
-from typing import Any, NamedTuple
-
 import numpy as np
 
 from vdcores.compiler import isa, shared_memory, signals
-from vdcores.compiler.isa import NO_REGISTER, Flag, Opcode, Stream
+from vdcores.compiler.isa import NO_REGISTER, OPERAND_WARPS, Flag, Opcode, Stream
 from vdcores.compiler.place import Schedule
 from vdcores.compiler.program import LAUNCH, NOTE, Program
 from vdcores.graph.tensor import Array
 from vdcores.settings import Settings
 
-
-class _Line(NamedTuple):
-    """An instruction that belongs to a task. Lines sort into program order."""
-
-    entry: int
-    sm: int
-    stream: int
-    block: int
-    task: int
-    late: bool  # a store that no other SM waits for goes after those that one does
-    source: int  # its row in the table of instructions
+# An instruction on its way into a program. Lines are sorted by their first fields, in this order.
+_LINE = np.dtype(
+    [
+        ("lane", "i8"),  # (entry * SMs + SM) * 4 + stream
+        ("block", "i4"),
+        ("part", "u1"),
+        ("order", "i8"),
+        ("task", "i4"),
+        ("label", "i4"),
+        ("code", isa.INSTRUCTION),
+    ]
+)
+_BEFORE, _BODY, _AFTER = range(3)
 
 
 def encode(schedule: Schedule, settings: Settings, shared_bytes: int) -> Program:
     graph = schedule.graph
     task_entry, launches = _launches(schedule, settings.mode == "kernels")
-    table = signals.with_syncs(graph)
-    signals.assign_warps(table, graph)
-    writer = _Writer(schedule, table, settings)
+    lanes = (launches["entry"].max() + 1) * schedule.sms * len(Stream)
+    body = _body(schedule, task_entry)
+    _set_flags(body, schedule.task_gated | (settings.mode == "coupled"))
+    passes = graph.passes if settings.mode != "kernels" else np.ones_like(graph.passes)
+    ends = _control(Opcode.END, np.arange(lanes), len(passes), _AFTER)
+    lines = _sorted(np.concatenate([body, *_register_reads(schedule, body), _loops(body, passes), ends]))
 
-    streams = {key: list(lines) for key, lines in groupby(writer.lines(task_entry), lambda line: line[:3])}
-    entries = np.zeros((launches["entry"].max() + 1, schedule.sms, len(Stream) + 1), np.uint32)
-    for entry, sm in np.ndindex(entries.shape[:2]):
-        for stream in Stream:
-            entries[entry, sm, stream] = len(writer.written)
-            writer.write_stream(streams.get((entry, sm, stream), []))
-        entries[entry, sm, -1] = len(writer.written)
-    code, notes = writer.finish()
+    starts = np.searchsorted(lines["lane"], np.arange(lanes + 1)).astype(np.uint32)
+    entries = np.lib.stride_tricks.sliding_window_view(starts, len(Stream) + 1)[:: len(Stream)]
+    entries = np.ascontiguousarray(entries).reshape(-1, schedule.sms, len(Stream) + 1)
+    code, notes = lines["code"], np.zeros(len(lines), NOTE)
+    notes["label"] = lines["label"]
 
-    code_bytes = int(np.ptp(entries, axis=-1).max()) * code.itemsize
-    shared = shared_memory.plan(schedule, code_bytes, settings, shared_bytes)
-    tile_bytes = settings.granularity or shared_memory.TILE_BYTES
+    shared = shared_memory.plan(schedule, int(np.ptp(entries, axis=-1).max()) * code.itemsize, settings, shared_bytes)
+    loads = code["opcode"] == Opcode.LOAD_TILES
+    code["warps"][loads] = shared_memory.tiles_in_flight(code["tile_bytes"][loads], settings, shared.slots)
     resolved: dict[str, int | str | bool] = {
-        "granularity": tile_bytes,
-        "in_flight": shared.in_flight * tile_bytes,
+        "granularity": settings.granularity or shared_memory.TILE_BYTES,
+        "in_flight": int((code["warps"] * code["tile_bytes"])[loads].max(initial=0)),
         "buffer": shared.slots * shared.slot_bytes,
         "instruction_cache": shared.caches_code,
         "weights": "bf16",
         "sms": schedule.sms,
     }
-    coupled = settings.mode == "coupled"
     sizes = graph.micro_ops, graph.dependencies
-    return Program(code.tobytes(), entries, launches, coupled, shared, graph.symbols, notes, *sizes, resolved)
+    return Program(code.tobytes(), entries, launches, shared, graph.symbols, notes, *sizes, resolved)
 
 
 def _launches(schedule: Schedule, one_a_level: bool) -> tuple[Array, Array]:
@@ -72,61 +70,60 @@ def _launches(schedule: Schedule, one_a_level: bool) -> tuple[Array, Array]:
     return task_entry, np.array(launches, LAUNCH)
 
 
-class _Writer:
-    """Collects the program as rows of a table: the graph's instructions, then control instructions."""
+def _body(schedule: Schedule, task_entry: Array) -> Array:
+    """The instructions of the tasks, in program order. Each frame goes by all three cores."""
+    graph = schedule.graph
+    code = signals.with_syncs(graph)
+    signals.assign_warps(code, graph)
+    absent = np.ones((len(graph.tasks), len(Stream)), bool)
+    absent[graph.runs["task"], graph.runs["stream"]] = absent[:, Stream.TILES] = False
+    bare, bare_stream = np.nonzero(absent)
+    task, stream = np.append(graph.runs["task"], bare), np.append(graph.runs["stream"], bare_stream)
 
-    def __init__(self, schedule: Schedule, table: Array, settings: Settings) -> None:
-        self.schedule, self.graph, self.table, self.mode = schedule, schedule.graph, table, settings.mode
-        self.written: list[tuple[int, int, int]] = []  # row, flags, task
-        self.control: list[dict[str, Any]] = []
-        self.register = np.minimum(table["index"], table["length"]).tolist()
+    lines = _control(Opcode.PASS, (task_entry * schedule.sms + schedule.task_sm)[task] * len(Stream) + stream, 0, _BODY)
+    lines["code"]["releases"] = 2**OPERAND_WARPS - 1
+    lines["code"][: len(code)], lines["label"][: len(code)] = code, graph.runs["label"]
+    lines["block"], lines["order"], lines["task"] = graph.tasks["block"][task], schedule.task_order[task], task
+    return _sorted(lines)
 
-    def lines(self, task_entry: Array) -> list[_Line]:
-        runs, tasks = self.graph.runs, self.graph.tasks
-        late = (self.table["opcode"] == Opcode.STORE).tolist()
-        parts = list(zip(runs["stream"].tolist(), runs["task"].tolist(), late, range(len(runs)), strict=True))
-        if self.mode == "coupled":  # the tile flow has to see every frame go by, so it needs a run in each
-            empty = self._add(opcode=Opcode.LOAD_TILES, tile_bytes=16)
-            bare = np.setdiff1d(np.arange(len(tasks)), runs["task"][runs["stream"] == Stream.TILES])
-            parts += [(Stream.TILES, task, False, empty) for task in bare.tolist()]
-        entry, sm, block = task_entry.tolist(), self.schedule.task_sm.tolist(), tasks["block"].tolist()
-        return sorted(_Line(entry[t], sm[t], stream, block[t], t, late, row) for stream, t, late, row in parts)
 
-    def write_stream(self, lines: list[_Line]) -> None:
-        for block, group in groupby(lines, lambda line: line.block):
-            body = list(group)
-            self._set_registers(body)
-            for task, of_task in groupby(body, lambda line: line.task):
-                rows = [line.source for line in of_task]
-                framed = body[0].stream != Stream.TILES or self.mode == "coupled"
-                for at, row in enumerate(rows):
-                    flags = Flag.FIRST.value * (at == 0) | Flag.LAST.value * (at == len(rows) - 1)
-                    self.written.append((row, flags * framed, task))
-            passes = int(self.graph.passes[block])
-            if passes > 1 and self.mode != "kernels":
-                self._write_control(opcode=Opcode.LOOP, offset=len(body), bytes=passes)
-        self._write_control(opcode=Opcode.END)
+def _set_flags(body: Array, task_gated: Array) -> None:
+    stream, flags = body["lane"] % len(Stream), body["code"]["flags"]
+    new = (np.diff(body["task"]) != 0) | (np.diff(body["lane"]) != 0)
+    first, last, tiles = np.append(True, new), np.append(new, True), stream == Stream.TILES
+    flags[first & ~tiles] |= Flag.FIRST.value
+    flags[last & ~tiles] |= Flag.LAST.value
+    gated = task_gated[body["task"]] & np.isin(body["task"], body["task"][tiles])
+    flags[gated & (first & tiles | (stream == Stream.OPERANDS))] |= Flag.GATE.value
 
-    def finish(self) -> tuple[Array, Array]:
-        rows, flags, task = np.array(self.written).T
-        code = np.concatenate([self.table, isa.instructions(self.control)])[rows]
-        code["flags"] |= flags.astype(np.uint8)
-        labels = np.append(self.graph.runs["label"], np.full(len(self.control), -1))
-        tasks = self.graph.tasks[task]
-        return code, np.asarray(np.rec.fromarrays([labels[rows], tasks["block"], tasks["level"]], dtype=NOTE))
 
-    def _set_registers(self, body: list[_Line]) -> None:
-        """Only where they are used: the first weights must not wait for a read that they do not need."""
-        used = {self.register[line.source] for line in body} - {NO_REGISTER}
-        for tensor, first in self.graph.symbols.registers.items():
-            if used.intersection(range(first, first + tensor.columns)):
-                buffer = self.graph.symbols.buffer_of(tensor)
-                self._write_control(opcode=Opcode.SET, index=first, rows=tensor.columns, buffer=buffer)
+def _register_reads(schedule: Schedule, body: Array) -> list[Array]:
+    """Only where they are used: the first weights must not wait for a read that they do not need."""
+    symbols, reads = schedule.graph.symbols, []
+    register = np.minimum(body["code"]["index"], body["code"]["length"])
+    for tensor, first in symbols.registers.items():
+        users = body[(register >= first) & (register < min(first + tensor.columns, NO_REGISTER))]
+        users = users[np.unique(users["lane"], return_index=True)[1]]
+        fields = {"index": first, "rows": tensor.columns, "buffer": symbols.buffer_of(tensor)}
+        reads.append(_control(Opcode.SET, users["lane"], users["block"], _BEFORE, **fields))
+    return reads
 
-    def _write_control(self, **fields: int) -> None:
-        self.written.append((self._add(**fields), 0, 0))
 
-    def _add(self, **fields: int) -> int:
-        self.control.append(fields)
-        self.register.append(NO_REGISTER)
-        return len(self.table) + len(self.control) - 1
+def _loops(body: Array, passes: Array) -> Array:
+    looped = body[passes[body["block"]] > 1]
+    keys, lengths = np.unique(looped["lane"] * len(passes) + looped["block"], return_counts=True)
+    lane, block = np.divmod(keys, len(passes))
+    return _control(Opcode.LOOP, lane, block, _AFTER, offset=lengths, bytes=passes[block])
+
+
+def _control(opcode: Opcode, lane: Array, block: Array | int, part: int, **fields: Array | int) -> Array:
+    lines = np.zeros(len(lane), _LINE)
+    lines["lane"], lines["block"], lines["part"], lines["label"] = lane, block, part, -1
+    lines["code"] = isa.instructions([{"opcode": opcode}])
+    for name, values in fields.items():
+        lines["code"][name] = values
+    return lines
+
+
+def _sorted(lines: Array) -> Array:
+    return lines[np.lexsort([lines[key] for key in ("task", "order", "part", "block", "lane")])]

@@ -36,18 +36,21 @@ class Opcode(IntEnum):
     END = 0
     LOOP = 1  # go back `offset` instructions until the body has run `bytes` times
     SET = 2  # read `rows` registers, from `index` on, out of a buffer
-    LOAD_TILES = 3  # bulk copies into the ring of slots
-    LOAD = 4  # a bulk copy of each row into the frame
-    LOAD_TAGGED = 5  # poll for tagged words, and put their values in the frame
-    STORE = 6
-    STORE_TAGGED = 7
-    COMPUTE = 8  # COMPUTE + n runs the program's nth routine
+    PASS = 3  # hand on a frame that this core has nothing to do for
+    LOAD_TILES = 4  # bulk copies into the ring of slots
+    LOAD = 5  # a bulk copy of each row into the frame
+    LOAD_TAGGED = 6  # poll for tagged words, and put their values in the frame
+    STORE = 7
+    STORE_TAGGED = 8
+    COMPUTE = 9  # COMPUTE + n runs the program's nth routine
 
 
 class Flag(IntFlag):
     FIRST = 1  # of its task in this stream: wait for the frame
     LAST = 2  # hand the frame on
     SYNC = 4  # reads what an earlier compute instruction wrote: the compute warps meet first
+    GATE = 8  # the two flows meet: the task's tiles wait behind its operands
+    MORE = 16  # the next compute instruction brings more tiles for the same accumulators
 
 
 class Await(IntEnum):
@@ -60,6 +63,7 @@ class Await(IntEnum):
     RESULT = 5
     FRAME = 6
     SLOT = 7
+    GATE = 8
 
 
 # A move's address is buffer + (offset + iteration * loop_stride) * ADDRESS_UNIT + reg[index] * stride.
@@ -73,7 +77,7 @@ INSTRUCTION = np.dtype(
         ("rows", "u1"),
         ("results", "u1"),  # how many of a compute instruction's operands, the first ones, it writes
         ("first_warp", "u1"),  # the warps of the operand flow that share a load
-        ("warps", "u1"),
+        ("warps", "u1"),  # of a run of tiles: how many may be in flight
         ("buffer", "u2"),
         ("frame", "u2"),  # where in the frame a move's data, or an op's scratch, lies; in FRAME_UNITs
         ("bytes", "u4"),  # of one row, tags not counted; or of a run of tiles
@@ -113,7 +117,7 @@ def run_bytes(code: Array, registers: Array) -> Array:
 def micro_op_counts(code: Array, sizes: Array) -> Array:
     """One for each tile of a run. A compute instruction is a micro-op even when its run is empty."""
     tiles = np.where(code["tile_bytes"] > 0, -(-sizes // np.maximum(code["tile_bytes"], 1)), 1)
-    return np.maximum(tiles, code["opcode"] >= Opcode.COMPUTE)
+    return np.maximum(tiles, code["opcode"] >= Opcode.COMPUTE) * (code["opcode"] > Opcode.PASS)
 
 
 def frame_pitch(row_bytes: Size) -> Size:

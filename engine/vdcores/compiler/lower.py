@@ -65,7 +65,7 @@ def _columns(graph: Graph, memory: Memory, tasks: list[tuple[int, Task]]) -> Mic
     rows["task"] = np.repeat(np.arange(len(tasks)), [len(task.runs) for _, task in tasks])
     rows["label"] = [labels[run.label] for run in runs]
     rows["tiles"] = isa.micro_op_counts(instructions, run_bytes)
-    task_rows = np.array([(block, task.stage.level, 0, task.frame_bytes) for block, task in tasks], TASK)
+    task_rows = np.array([(b, t.stage.level, 0, 0, t.frame_bytes, -1, 0, False) for b, t in tasks], TASK)
     np.add.at(task_rows["streamed_bytes"], rows["task"], run_bytes * (rows["stream"] == Stream.TILES))
 
     passes = np.array([block.count for block in graph.blocks])

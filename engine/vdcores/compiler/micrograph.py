@@ -13,8 +13,20 @@ from vdcores.graph.tensor import Array, Tensor
 # A row stands for `tiles` micro-ops (at the indices' first values), in each pass of its task's block.
 RUN = np.dtype([("stream", "u1"), ("task", "i4"), ("label", "i4"), ("tiles", "i8")])
 
-# Tasks are numbered by block and level, which respects their dependencies.
-TASK = np.dtype([("block", "i4"), ("level", "i4"), ("streamed_bytes", "i8"), ("frame_bytes", "i4")])
+# The micro-ops of a task share a frame of shared memory, so they run on one SM. Runs are in the order of
+# their tasks, and tasks in an order that respects their blocks and dependencies.
+TASK = np.dtype(
+    [
+        ("block", "i4"),
+        ("level", "i4"),  # within the block; with mode=kernels, each level is a launch
+        ("streamed_bytes", "i8"),
+        ("busy_ns", "f8"),  # on the compute core, apart from its tiles
+        ("frame_bytes", "i4"),
+        ("sm", "i4"),  # that the user pinned it to, or -1
+        ("priority", "f8"),
+        ("gated", "?"),  # its tiles depend on another task, or belong to the operand flow
+    ]
+)
 
 # The consumer waits for the producer, `times` times a step: tile by tile, and pass by pass. An edge
 # whose producer belongs to the same or a later task of the block comes from the pass before.

@@ -12,11 +12,11 @@ _TASK_BYTES = 32 * 1024  # a task's hand-overs take about as long as streaming t
 
 @dataclass(frozen=True)
 class Schedule:
-    """Each SM runs its tasks in the order of their numbers."""
-
     graph: MicroGraph
     sms: int
     task_sm: Array
+    task_order: Array  # an SM runs its tasks of one block from the lowest of these to the highest
+    task_gated: Array  # whether its tiles wait behind its operands, as if the two were one flow
 
 
 def round_robin(graph: MicroGraph, sms: int) -> Array:
@@ -50,4 +50,4 @@ POLICIES = {"greedy": greedy, "round-robin": round_robin}
 
 
 def place(graph: MicroGraph, sms: int, policy: str) -> Schedule:
-    return Schedule(graph, sms, POLICIES[policy](graph, sms))
+    return Schedule(graph, sms, POLICIES[policy](graph, sms), np.arange(len(graph.tasks)), graph.tasks["gated"])

@@ -8,8 +8,9 @@ from vdcores.compiler.isa import INSTRUCTION
 from vdcores.compiler.micrograph import Symbols
 from vdcores.graph.tensor import Array
 
-# Beside each instruction, for people and the verifier. No back end's behaviour depends on it.
-NOTE = np.dtype([("label", "i4"), ("block", "i4"), ("level", "i4")])
+# Beside each instruction, for people: no back end's behaviour depends on it. An instruction that was
+# expanded from a loop or a run of tiles says which pass and tile it is.
+NOTE = np.dtype([("label", "i4"), ("iteration", "i4"), ("tile", "i4")])
 
 LAUNCH = np.dtype([("entry", "i4"), ("iteration", "i4")])
 
@@ -25,7 +26,6 @@ class SharedMemory:
     slots_at: int
     slots: int
     slot_bytes: int
-    in_flight: int  # tiles
 
     @property
     def caches_code(self) -> bool:
@@ -41,7 +41,6 @@ class Program:
     code: bytes
     entries: Array  # [entry, SM]: where each of the four streams starts, and where the last one ends
     launches: Array  # of LAUNCH, in order
-    coupled: bool  # the tile flow takes part in each frame's hand-over
     shared: SharedMemory
     symbols: Symbols
     notes: Array  # of NOTE

@@ -7,12 +7,15 @@ from vdcores.compiler.place import Schedule
 from vdcores.compiler.program import SharedMemory
 from vdcores.errors import InputError
 from vdcores.graph.layout import round_up
+from vdcores.graph.tensor import Array
 from vdcores.settings import Settings
 
 TILE_BYTES = 16 * 1024  # what `granularity=auto` stands for
 _IN_FLIGHT_BYTES = 32 * 1024  # less starves the stream; more makes every poll queue behind it
 _MAX_CACHED_CODE_BYTES = 32 * 1024
 _BARRIER_BYTES = 8
+_MAX_SLOTS = 128
+_MAX_FRAMES = 16
 
 
 def plan(schedule: Schedule, code_bytes: int, settings: Settings, capacity: int) -> SharedMemory:
@@ -20,13 +23,11 @@ def plan(schedule: Schedule, code_bytes: int, settings: Settings, capacity: int)
     graph = schedule.graph
     tiles = graph.instructions["tile_bytes"]
     slot_bytes = round_up(max(int(tiles.max()), 1), 128)
-    frame_bytes = round_up(int(graph.tasks["frame_bytes"].max()), 128)
-    # A second frame pays only where an SM has two tasks that do not depend on each other.
-    places = np.stack([graph.tasks["block"], graph.tasks["level"], schedule.task_sm])
-    frames = 2 if np.unique(places, axis=1).shape[1] < len(graph.tasks) and frame_bytes < capacity // 8 else 1
+    frame_bytes = round_up(max(int(graph.tasks["frame_bytes"].max()), 1), 128)
+    frames = _frames(schedule, frame_bytes, settings, capacity)
 
-    most_slots = capacity // slot_bytes if tiles.any() else 1
-    code_at = round_up(_BARRIER_BYTES * (2 * most_slots + 3 * frames + OPERAND_WARPS), 128)
+    most_slots = min(capacity // slot_bytes, _MAX_SLOTS) if tiles.any() else 1
+    code_at = round_up(_BARRIER_BYTES * (2 * most_slots + 3 * frames + OPERAND_WARPS + 1), 128)
     cached = settings.instruction_cache and code_bytes <= _MAX_CACHED_CODE_BYTES
     frames_at = code_at + round_up(code_bytes * cached, 128)
     slots_at = frames_at + frames * frame_bytes
@@ -43,8 +44,22 @@ def plan(schedule: Schedule, code_bytes: int, settings: Settings, capacity: int)
         raise InputError(f"buffer is {settings.buffer} bytes, but must be from {slot_bytes} (a tile) to {room}")
     slots = min((settings.buffer or room) // slot_bytes, most_slots)
 
-    tile_bytes = settings.granularity or TILE_BYTES
-    if settings.in_flight is not None and settings.in_flight < tile_bytes:
-        raise InputError(f"in_flight is {settings.in_flight} bytes, but must hold a tile of {tile_bytes}")
-    in_flight = (settings.in_flight or max(round_up(_IN_FLIGHT_BYTES, tile_bytes), 2 * tile_bytes)) // tile_bytes
-    return SharedMemory(code_at, frames_at, frames, frame_bytes, slots_at, slots, slot_bytes, min(in_flight, slots))
+    return SharedMemory(code_at, frames_at, frames, frame_bytes, slots_at, slots, slot_bytes)
+
+
+def _frames(schedule: Schedule, frame_bytes: int, settings: Settings, capacity: int) -> int:
+    """More frames pay only where an SM has several tasks that do not depend on each other."""
+    tasks = schedule.graph.tasks
+    level = tasks["block"].astype(int) * (tasks["level"].max() + 1) + tasks["level"]
+    independent = np.unique(level * schedule.sms + schedule.task_sm, return_counts=True)[1].max()
+    room = capacity // 4 if tasks["streamed_bytes"].any() else min(settings.buffer or capacity, capacity * 3 // 4)
+    return int(max(1, min(independent, room // frame_bytes, _MAX_FRAMES)))
+
+
+def tiles_in_flight(tile_bytes: Array, settings: Settings, slots: int) -> Array:
+    """How many tiles of each size an SM may be loading at once. Unless the user says, one follows another."""
+    if settings.in_flight is None:
+        return np.minimum(np.maximum(np.round(_IN_FLIGHT_BYTES / tile_bytes), 2), slots)
+    if settings.in_flight < (settings.granularity or 0):
+        raise InputError(f"in_flight is {settings.in_flight} bytes, but must hold a tile of {settings.granularity}")
+    return np.clip(np.round(settings.in_flight / tile_bytes), 1, slots)

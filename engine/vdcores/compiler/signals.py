@@ -30,6 +30,8 @@ def with_syncs(graph: MicroGraph) -> Array:
 def assign_warps(code: Array, graph: MicroGraph) -> None:
     """Gives the loads of a task different warps, so that their round trips overlap."""
     loads = np.flatnonzero(graph.runs["stream"] == Stream.OPERANDS)
+    if not len(loads):
+        return
     tagged_bytes = (code["bytes"] * code["rows"] * (code["opcode"] == Opcode.LOAD_TAGGED))[loads]
     tasks = np.split(tagged_bytes, np.flatnonzero(np.diff(graph.runs["task"][loads])) + 1)
     shares = np.array([share for sizes in tasks for share in _share_warps(tuple(sizes.tolist()))])

@@ -13,8 +13,8 @@ from vdcores.errors import InputError
 from vdcores.graph.graph import Node
 from vdcores.graph.layout import ROWS, TAGGED, round_up
 from vdcores.graph.tensor import BF16, Tensor
-from vdcores.ops import Copy, base
-from vdcores.ops.base import Held, Index, Lookup, Op, Region
+from vdcores.ops import base
+from vdcores.ops.base import Held, Index, Lookup, Region
 
 
 @dataclass(frozen=True)
@@ -53,14 +53,14 @@ class Task:
     runs: list[TileRun] = field(default_factory=list)
     frame_bytes: int = 0
     widest: int = 0  # columns of the widest operand
+    _late: list[TileRun] = field(default_factory=list)
     _values: dict[Held, _Value] = field(default_factory=dict)
 
     def make(self, region: Region) -> "Task":
         root = self.stage.root
-        value = self._compute(root, region)
-        if self.runs[-1].stream is Stream.OPERANDS:  # a frame reaches the store core through the compute core
-            value = self._emit_compute(root, Copy(), region, [value], None)
-        self._store(root, region, value)
+        self._store(root, region, self._compute(root, region))
+        # A store that no other SM waits for goes after those that one does. No run depends on a store.
+        self.runs += self._late
         return self
 
     def _read(self, reader: Node, held: Held) -> _Value:
@@ -77,11 +77,7 @@ class Task:
             return self._look_up(node, accesses[0], region)
         held = [self._read(node, access) for access in accesses if isinstance(access, Held)]
         stream = next((access for access in accesses if isinstance(access, base.Stream)), None)
-        return self._emit_compute(node, node.op, region, held, stream)
-
-    def _emit_compute(
-        self, node: Node, op: Op, region: Region, held: list[_Value], stream: base.Stream | None
-    ) -> _Value:
+        op = node.op
         after = [run for value in held for run in value.made_by]
         tiles: dict[str, int] = {}
         if stream:
@@ -167,7 +163,8 @@ class Task:
         after = value.made_by if stream is Stream.STORE else ()
         tagged = held if opcode in (Opcode.LOAD_TAGGED, Opcode.STORE_TAGGED) else None
         label = Label(node.name, opcode.name.lower(), tensor.name)
-        self.runs.append(TileRun(stream, opcode, label, fields, after, tagged))
+        runs = self._late if opcode is Opcode.STORE else self.runs
+        runs.append(TileRun(stream, opcode, label, fields, after, tagged))
 
     def _allocate(self, rows: int, columns: int, dtype: np.dtype[Any], runs: int) -> _Value:
         """Room for what the next `runs` runs will make."""

@@ -16,7 +16,7 @@ def verify(program: Program) -> None:
     """Raises RunError, naming a micro-op. Indices are taken at their limits, where addresses are largest."""
     symbols = program.symbols
     steps = decode(program, symbols.register_values({t: np.array(t.limit - 1) for t in symbols.registers}))
-    for check in _in_bounds, _written_once, _read_after_written, _frames_match, _tiles_match:
+    for check in _in_bounds, _frames_match, _tiles_match, _written_once, _read_after_written:
         check(steps)
 
 
@@ -33,7 +33,7 @@ def _in_bounds(steps: Steps) -> None:
     tagged = np.isin(code["opcode"], (Opcode.LOAD_TAGGED, Opcode.STORE_TAGGED))
     rows = code["rows"].astype(int)
     end = steps.address + (rows - 1) * code["pitch"] + (steps.size << tagged)
-    moves = steps.stream != Stream.COMPUTE
+    moves = (steps.stream != Stream.COMPUTE) & (code["opcode"] != Opcode.PASS)
     _refuse(steps, np.flatnonzero(moves & (end > sizes[code["buffer"]])), "goes past the end of its buffer")
     frame_end = code["frame"].astype(int) * FRAME_UNIT + rows * frame_pitch(steps.size)
     framed = moves & (steps.stream != Stream.TILES)
@@ -52,38 +52,37 @@ def _written_once(steps: Steps) -> None:
 
 
 def _read_after_written(steps: Steps) -> None:
-    """Every stream runs in order of rank, and waits only for lower ranks. So no wait is circular."""
-    hand_overs = steps.hand_overs
-    readers = np.repeat(np.arange(len(steps)), np.diff(hand_overs.starts))
-    _refuse(steps, readers[~hand_overs.covered], "waits for data that no store writes")
-    if len(readers):
-        ranges = np.stack([hand_overs.first, hand_overs.stop], 1)
-        distinct, which = np.unique(ranges @ [1 << 32, 1], return_index=True, return_inverse=True)[1:]
-        ranks = np.append(steps.rank[hand_overs.writers], 0)
-        latest = np.maximum.reduceat(ranks, ranges[distinct].ravel())[::2][which]
-        _refuse(steps, readers[latest >= steps.rank[readers]], "waits for a store that comes after it")
-    backwards = (np.diff(steps.lane) == 0) & (np.diff(steps.rank) < 0)
-    _refuse(steps, np.flatnonzero(backwards), "runs ahead of a micro-op that it may depend on")
+    over = steps.hand_overs
+    _refuse(steps, over.readers[~over.covered], "waits for data that no store writes")
+    held = {steps.sm[load]: (load, store) for load, store in steps.ordering[1]}
+    if held:  # follow the waits from SM to SM until they come round
+        sm = next(iter(held))
+        for _ in range(len(held)):
+            sm = steps.sm[held[sm][1]]
+        load, store = held[sm]
+        _refuse(steps, np.array([load]), f"waits for {steps.describe(store)}, which cannot run before it")
 
 
 def _frames_match(steps: Steps) -> None:
-    framed = [Stream.OPERANDS, Stream.STORE, *[Stream.TILES] * steps.program.coupled]
     for flag in Flag.FIRST, Flag.LAST:
-        marked = (steps.code["flags"] & flag.value) > 0
-        for stream in framed:
-            _pair_with_compute(steps, marked, stream, [], "has no task on the other side of its frame")
+        marked = steps.code["flags"] & flag.value > 0
+        computes = np.flatnonzero(marked & (steps.stream == Stream.COMPUTE))
+        for stream in Stream.OPERANDS, Stream.STORE:
+            others = np.flatnonzero(marked & (steps.stream == stream))
+            _pair(steps, others, computes, [], "has no task on the other side of its frame")
 
 
 def _tiles_match(steps: Steps) -> None:
-    tile_bytes = steps.code["tile_bytes"]
-    streamed = (tile_bytes > 0) & (steps.size > 0)
-    problem = "does not agree with the other side of the ring on its tiles"
-    _pair_with_compute(steps, streamed, Stream.TILES, [steps.size, tile_bytes], problem)
+    columns = [steps.size, steps.code["tile_bytes"]]
+    _pair(steps, *steps.tile_runs, columns, "does not agree with the other side of the ring on its tiles")
+    gates = steps.code["flags"] & Flag.GATE.value > 0
+    last = steps.code["flags"] & Flag.LAST.value > 0
+    tiles, operands = np.flatnonzero(gates & (steps.stream == Stream.TILES)), np.flatnonzero(gates & last)
+    _pair(steps, tiles, operands, [steps.task], "waits at a gate that the other flow does not come to")
 
 
-def _pair_with_compute(steps: Steps, chosen: Array, stream: Stream, columns: list[Array], problem: str) -> None:
-    """The chosen steps of `stream` and of the compute stream must be alike, one for one."""
-    ours, theirs = (np.flatnonzero(chosen & (steps.stream == side)) for side in (stream, Stream.COMPUTE))
+def _pair(steps: Steps, ours: Array, theirs: Array, columns: list[Array], problem: str) -> None:
+    """Two lists of steps must be alike, one for one."""
     longer, both = max(ours, theirs, key=len), min(len(ours), len(theirs))
-    differ = [column[ours[:both]] != column[theirs[:both]] for column in (steps.sm, steps.rank, *columns)]
+    differ = [column[ours[:both]] != column[theirs[:both]] for column in (steps.sm, steps.launch, *columns)]
     _refuse(steps, np.append(longer[:both][np.any(differ, 0)], longer[both:]), problem)

@@ -123,6 +123,13 @@ class Op(ABC):
         """The meaning of one micro-op run: its result, then the row that it appends, if any."""
         return [self.apply(*held)]
 
+    def once_ns(self, code: Array, clock_ghz: float) -> Array:
+        """The time that each of these compute instructions takes, apart from its tiles."""
+        return self.cycles(code["operand_columns"].max(1).astype(int) * code["rows"]) / clock_ghz
+
+    def tile_ns(self, code: Array, tile_bytes: Array, clock_ghz: float) -> Array:
+        return self.tile_cycles(tile_bytes) / clock_ghz
+
     def cycles(self, elements: Array) -> Array:
         """Estimated clock cycles apart from tiles, given the size of the largest operand."""
         return 150 + elements / 16

@@ -22,7 +22,7 @@ _POINTERS = {
     "abort": "u32",
     "stalls": "uint4",  # [SM, warp], in host memory: (Await, pc, iteration, 0)
 }
-_NUMBERS = (*(field.name for field in dataclasses.fields(SharedMemory)), "coupled", "iteration", "tag", "deadline_ns")
+_NUMBERS = (*(field.name for field in dataclasses.fields(SharedMemory)), "iteration", "tag", "deadline_ns")
 ARGUMENT = np.dtype([(name, "u8") for name in _POINTERS] + [(name, "u4") for name in _NUMBERS])
 
 _CONSTANTS = {

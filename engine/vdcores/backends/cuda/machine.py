@@ -104,7 +104,6 @@ class CudaMachine(Machine):
             "buffers": self._buffers.data.ptr,
             "abort": self._abort.data.ptr,
             "stalls": self._stalls.ctypes.data,  # pinned memory has the same address on the device
-            "coupled": self.program.coupled,
             "deadline_ns": DEADLINE_S * 1e9,
         }
         return np.array([tuple(fields.get(name, 0) for name in ARGUMENT.names or ())], ARGUMENT)
@@ -121,10 +120,8 @@ class CudaMachine(Machine):
     def _finish(self) -> None:
         cp.cuda.get_current_stream().synchronize()
         if self._stalls.any():
-            stalls = [
-                Stall(sm, *self._stalls[sm, warp, 1:3].tolist(), Await(self._stalls[sm, warp, 0]))
-                for sm, warp in np.argwhere(self._stalls[..., 0]).tolist()
-            ]
+            records = self._stalls[self._stalls[..., 0] > 0].tolist()
+            stalls = [Stall(pc, iteration, Await(awaited)) for awaited, pc, iteration, _ in records]
             self._stalls.fill(0)
             self._abort.fill(0)
-            raise stuck_error(self.program, stalls)
+            raise stuck_error(self.steps(), stalls)

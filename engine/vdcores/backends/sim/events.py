@@ -10,9 +10,7 @@ from vdcores.compiler.isa import OPERAND_WARPS, Await, Stream
 from vdcores.graph.tensor import Array
 
 _TILES, _OPERANDS, _COMPUTE, _STORE = map(int, Stream)
-_TAG, _FOR_OPERANDS, _TILE, _RESULT, _FRAME, _SLOT = map(
-    int, (Await.TAG, Await.OPERANDS, Await.TILE, Await.RESULT, Await.FRAME, Await.SLOT)
-)
+_TAG, _, _FOR_OPERANDS, _TILE, _RESULT, _FRAME, _SLOT, _GATE = map(int, Await)
 _DISPATCH_NS = 30.0
 
 WORK = np.dtype(
@@ -23,6 +21,7 @@ WORK = np.dtype(
         ("tile_bytes", "i8"),
         ("first", "?"),
         ("last", "?"),
+        ("gate", "?"),
         ("tagged", "?"),
         ("first_warp", "i8"),
         ("warps", "i8"),
@@ -36,7 +35,6 @@ WORK = np.dtype(
 
 class Rules(NamedTuple):
     slots: int
-    in_flight: int
     frames: int
     bytes_per_ns: float
     sm_bytes_per_ns: float
@@ -70,6 +68,7 @@ def run_launch(
     tasks = np.zeros(lanes, np.int64)  # frames handed on
     handed = np.zeros((lanes, rules.frames))  # and when
     awaited = np.zeros(lanes, np.int64)
+    gates, gate_open = np.zeros(lanes, np.int64), np.zeros(sms)
     landed, freed = np.zeros((sms, rules.slots)), np.zeros((sms, rules.slots))
     port_free, warp_free = np.zeros(sms), np.full((sms, OPERAND_WARPS), begin)
     waiter, next_waiter = np.full(len(work), -1), np.full(lanes, -1)  # lists of lanes, by awaited store
@@ -86,8 +85,17 @@ def run_launch(
             slot, task = count[lane] % rules.slots, tasks[lane]
             reached = turn = start = end = clock[lane]
 
-            if stream == _OPERANDS:
-                reached = turn = warp_free[sm, w.first_warp : w.first_warp + w.warps].max()
+            if stream == _TILES:
+                if w.gate and tile[lane] == 0:
+                    if gates[base + _OPERANDS] <= gates[lane]:
+                        awaited[lane] = _GATE
+                        break
+                    turn = max(turn, gate_open[sm] + rules.signal_ns)
+            elif stream == _OPERANDS:
+                if gates[lane] > gates[base + _TILES]:
+                    awaited[lane] = _GATE
+                    break
+                reached = turn = warp_free[sm, w.first_warp : w.first_warp + max(w.warps, 1)].max()
                 if task >= rules.frames:
                     if tasks[base + _STORE] <= task - rules.frames:
                         awaited[lane] = _FRAME
@@ -105,7 +113,7 @@ def run_launch(
                 if count[lane] >= count[base + _COMPUTE] + rules.slots:
                     awaited[lane] = _SLOT
                     break
-                turn = max(turn, landed[sm, (count[lane] - rules.in_flight) % rules.slots])
+                turn = max(turn, landed[sm, (count[lane] - w.warps) % rules.slots])
                 start = max(turn, freed[sm, slot] + rules.signal_ns)
                 if start > now:  # memory serves requests in order of time, whichever SM makes them
                     heapq.heappush(ready, (start, lane))
@@ -114,7 +122,7 @@ def run_launch(
                 port_free[sm] = max(port_free[sm], start) + size / rules.sm_bytes_per_ns
                 end = landed[sm, slot] = max(memory_free, port_free[sm]) + rules.memory_latency_ns
                 count[lane] += 1
-            elif stream == _OPERANDS:
+            elif stream == _OPERANDS and w.micro_ops:
                 visible, missing = _visible(step, waits, ended)
                 if missing != -1:
                     awaited[lane] = _TAG
@@ -136,10 +144,11 @@ def run_launch(
                 if w.tile_bytes and size:
                     freed[sm, slot] = end
                     count[lane] += 1
-            elif stream == _STORE:
+            elif stream == _STORE and w.micro_ops:
                 end = start + rules.signal_ns + size / rules.sm_bytes_per_ns
 
             progressed = True
+            gates[lane] += w.gate and (w.last if stream == _OPERANDS else tile[lane] == 0)
             clock[lane] = (start if stream == _TILES else end) + _DISPATCH_NS
             if w.micro_ops:
                 span = w.span + tile[lane]
@@ -150,7 +159,9 @@ def run_launch(
                 order[finished] = step
                 finished += 1
                 if w.last:
-                    handed[lane, task % rules.frames] = warp_free[sm].max() if stream == _OPERANDS else end
+                    if stream == _OPERANDS:
+                        gate_open[sm] = end = max(end, warp_free[sm].max())
+                    handed[lane, task % rules.frames] = end
                     tasks[lane] += 1
                 other = waiter[step]
                 while other >= 0:

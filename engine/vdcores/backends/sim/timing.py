@@ -22,8 +22,8 @@ class Prediction:
 def predict(steps: Steps, gpu: Gpu) -> Prediction:
     """Raises RunError if the program deadlocks."""
     program, shared, over = steps.program, steps.program.shared, steps.hand_overs
-    rates = (float(getattr(gpu, name)) for name in Rules._fields[3:])
-    rules = Rules(shared.slots, shared.in_flight, shared.frames, *rates)
+    rates = (float(getattr(gpu, name)) for name in Rules._fields[2:])
+    rules = Rules(shared.slots, shared.frames, *rates)
     waits = over.writers, over.starts, over.first, over.stop, over.covered
     work, times = _work(steps, gpu), np.zeros((steps.micro_ops.sum(), 4), np.int64)
     ended, order = np.full(len(steps), -1.0), np.zeros(len(steps), np.int64)
@@ -33,8 +33,8 @@ def predict(steps: Steps, gpu: Gpu) -> Prediction:
         at, stops = bounds[:, launch].copy(), bounds[:, launch + 1].copy()
         awaited, finished = run_launch(work, at, stops, waits, rules, begin, times, ended, order[done:])
         if (left := at < stops).any():
-            stalls = zip(steps.sm[at[left]], steps.pc[at[left]], steps.iteration[at[left]], awaited[left], strict=True)
-            raise stuck_error(program, [Stall(sm, pc, i, Await(what)) for sm, pc, i, what in stalls])
+            stalls = zip(steps.pc[at[left]], steps.iteration[at[left]], map(Await, awaited[left]), strict=True)
+            raise stuck_error(steps, [Stall(*stall) for stall in stalls])
         begin = ended[order[done : done + finished]].max() + gpu.launch_ns
         done += finished
     return Prediction(times, order, begin / 1e3)
@@ -45,15 +45,15 @@ def _work(steps: Steps, gpu: Gpu) -> Array:
     computes = code["opcode"] >= Opcode.COMPUTE
     work["micro_ops"], work["span"] = steps.micro_ops, np.cumsum(steps.micro_ops) - steps.micro_ops
     work["bytes"] = steps.size * np.where(computes, 1, code["rows"])
-    work["first"], work["last"] = code["flags"] & Flag.FIRST.value, code["flags"] & Flag.LAST.value
+    for flag in Flag.FIRST, Flag.LAST, Flag.GATE:
+        work[str(flag.name).lower()] = code["flags"] & flag.value
     work["tagged"] = code["opcode"] == Opcode.LOAD_TAGGED
     for name in "tile_bytes", "first_warp", "warps":
         work[name] = code[name]
-    elements = code["operand_columns"].max(1).astype(int) * code["rows"]
     last_tile = steps.size - (steps.micro_ops - 1) * code["tile_bytes"]
     for number, routine in enumerate(steps.program.symbols.routines):
         ours, op = code["opcode"] == Opcode.COMPUTE + number, routine.op
-        work["once_ns"][ours] = op.cycles(elements[ours]) / gpu.clock_ghz
-        work["tile_ns"][ours] = op.tile_cycles(work["tile_bytes"][ours]) / gpu.clock_ghz
-        work["last_tile_ns"][ours] = op.tile_cycles(last_tile[ours]) / gpu.clock_ghz
+        work["once_ns"][ours] = op.once_ns(code[ours], gpu.clock_ghz)
+        work["tile_ns"][ours] = op.tile_ns(code[ours], code["tile_bytes"][ours], gpu.clock_ghz)
+        work["last_tile_ns"][ours] = op.tile_ns(code[ours], last_tile[ours], gpu.clock_ghz)
     return work

@@ -24,7 +24,7 @@ class Values:
         loads = np.flatnonzero((steps.stream == Stream.TILES) & (steps.size > 0))
         for step in loads.tolist():  # nothing that a step streams is written during it
             self.runs[steps.sm[step]].append(self._device_rows(step, steps.size[step])[0])
-        for step in order[steps.stream[order] != Stream.TILES].tolist():
+        for step in order[(steps.stream != Stream.TILES)[order] & (steps.micro_ops[order] > 0)].tolist():
             frame = self.frames[steps.sm[step], steps.frame[step] % self.frames.shape[1]]
             if steps.stream[step] == Stream.COMPUTE:
                 self._compute(step, frame)
@@ -62,7 +62,7 @@ class Values:
         results, held = operands[: one["results"]], operands[one["results"] :]
         streams = routine.streams and self.steps.size[step]
         streamed = self.runs[self.steps.sm[step]].popleft() if streams else np.empty(0, np.uint8)
-        columns = range(one["offset"], one["offset"] + results[0].shape[1])
+        columns = range(one["offset"], one["offset"] + one["operand_columns"][0])
         values = routine.op.execute([x.astype(np.float32) for x in held], streamed.view(np.uint16), columns)
         for result, value in zip(results, values, strict=True):
             result[...] = value

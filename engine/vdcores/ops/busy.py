@@ -1,0 +1,31 @@
+from dataclasses import dataclass
+
+import numpy as np
+
+from vdcores.graph.tensor import Array, Tensor
+from vdcores.ops.base import Op, Result
+
+
+@dataclass(frozen=True)
+class Busy(Op):
+    """A synthetic micro-op. It occupies the compute core for as many nanoseconds as its instruction's `offset`
+    says, for each tile if it `streams` any. It has no operands, so it is no tensor op."""
+
+    mnemonic = "busy"
+
+    streams: bool
+
+    def result(self, *inputs: Tensor) -> Result:
+        raise TypeError("a synthetic micro-op makes no tensor")
+
+    def apply(self, *inputs: Array) -> Array:
+        raise TypeError("a synthetic micro-op has no values")
+
+    def execute(self, held: list[Array], streamed: Array, columns: range) -> list[Array]:
+        return []
+
+    def once_ns(self, code: Array, clock_ghz: float) -> Array:
+        return super().once_ns(code, clock_ghz) + np.where(self.streams, 0, code["offset"])
+
+    def tile_ns(self, code: Array, tile_bytes: Array, clock_ghz: float) -> Array:
+        return np.where(self.streams, code["offset"] + 100 / clock_ghz, 0)
