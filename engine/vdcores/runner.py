@@ -7,13 +7,16 @@ import numpy as np
 from vdcores import __version__
 from vdcores.analysis import metrics
 from vdcores.analysis.check import check_values
-from vdcores.analysis.run import Run, Summary
+from vdcores.analysis.run import Backend, Run, Summary
 from vdcores.backends import choose_backend, open_machine
 from vdcores.backends.cuda.device import is_shared
+from vdcores.backends.machine import Machine
 from vdcores.compiler.pipeline import compile_graph
 from vdcores.compiler.program import Program
 from vdcores.formats.scenario import Scenario
 from vdcores.gpus import PROFILES
+
+_ABOUT_COSTS = ("synthetic", "costs_assumed", "costs")  # keys of `resolved` that are fields of the summary
 
 
 def check(scenario: Scenario) -> Program:
@@ -23,34 +26,46 @@ def check(scenario: Scenario) -> Program:
 
 def run(scenario: Scenario, backend: str = "auto", check: bool = False, device: int = 0) -> Run:
     """Times and traces one step. With `check`, first compares its values with the reference."""
-    chosen, graph, settings = choose_backend(backend, device), scenario.graph(), scenario.settings
-    with open_machine(graph, scenario.weights(), settings, chosen, device) as machine:
-        max_error = check_values(graph, machine) if check else None
-        timing = machine.measure(settings.repeats, settings.l2 == "cold")
-        program, steps, measured = machine.program, machine.steps(), chosen == "cuda"
-        low, latency_us, high = np.percentile(timing.latencies_us, [25, 50, 75])
-        moved = metrics.bytes_moved(steps)
-        summary = Summary(
-            scenario=scenario.name,
-            backend=chosen,
-            timing="measured" if measured else "simulated",
-            gpu=machine.gpu.name,
-            gpu_shared=is_shared(device) if measured else None,
-            created=datetime.now(UTC).isoformat(timespec="seconds"),
-            versions={"vdcores": __version__, "numpy": np.__version__} | machine.versions(),
-            resolved=program.resolved,
-            micro_ops=len(timing.trace.spans),
-            dependencies=program.dependencies,
-            program_bytes=program.program_bytes,
-            latency_us=latency_us,
-            latency_spread_us=high - low if measured else None,
-            repeats=len(timing.latencies_us) if measured else None,
-            traced_latency_us=timing.traced_us,
-            floor_us=moved / timing.bytes_per_ns / 1e3,
-            bytes_moved=moved,
-            bandwidth_gb_s=moved / latency_us / 1e3,
-            overlap=metrics.overlap(timing.trace),
-            critical_path_us=metrics.critical_path_us(steps, timing.trace),
-            max_error=max_error,
-        )
-    return Run(summary, timing.trace, scenario.document())
+    chosen = choose_backend(backend, device)
+    with open_machine(scenario.graph(), scenario.weights(), scenario.settings, chosen, device) as machine:
+        return run_on(machine, scenario, chosen, check, device)
+
+
+def run_on(machine: Machine, scenario: Scenario, backend: Backend, check: bool, device: int) -> Run:
+    """`run`, on a machine that is already open for the scenario."""
+    program, measured = machine.program, backend == "cuda"
+    max_error = check_values(scenario.graph(), machine) if check else None
+    timing = machine.measure(scenario.settings.repeats, scenario.settings.l2 == "cold")
+    steps, trace = machine.steps(), timing.trace
+    low, latency_us, high = np.percentile(timing.latencies_us, [25, 50, 75])
+    operator_bytes = metrics.bytes_by_operator(steps)
+    moved = sum(operator_bytes.values())
+    summary = Summary(
+        scenario=scenario.name,
+        backend=backend,
+        timing="measured" if measured else "simulated",
+        gpu=machine.gpu.name,
+        gpu_shared=is_shared(device) if measured else None,
+        created=datetime.now(UTC).isoformat(timespec="seconds"),
+        versions={"vdcores": __version__, "numpy": np.__version__} | machine.versions(),
+        resolved={key: value for key, value in program.resolved.items() if key not in _ABOUT_COSTS},
+        reasons=getattr(program, "reasons", {}),
+        micro_ops=len(trace.spans),
+        dependencies=program.dependencies,
+        program_bytes=program.program_bytes,
+        synthetic=bool(program.resolved.get("synthetic")),
+        costs_assumed=int(program.resolved.get("costs_assumed", 0)),
+        costs=int(program.resolved.get("costs", 0)),
+        latency_us=latency_us,
+        latency_spread_us=high - low if measured else None,
+        simulator_error=None if measured else getattr(machine.gpu, "error", None),
+        repeats=len(timing.latencies_us) if measured else None,
+        traced_latency_us=timing.traced_us,
+        floor_us=moved / timing.bytes_per_ns / 1e3,
+        bytes_moved=moved,
+        bandwidth_gb_s=moved / latency_us / 1e3,
+        overlap=metrics.overlap(trace),
+        critical_path_us=metrics.critical_path_us(steps, trace),
+        max_error=max_error,
+    )
+    return Run(summary, trace, scenario.document(), operator_bytes)

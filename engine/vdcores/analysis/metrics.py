@@ -1,5 +1,7 @@
 """The headline figures of a step."""
 
+from collections import Counter
+
 import numba
 import numpy as np
 
@@ -11,23 +13,45 @@ from vdcores.graph.tensor import Array
 
 def union_length(starts: Array, stops: Array) -> int:
     """How much of the number line the intervals cover. Starts and stops can be sorted apart for this."""
-    starts, stops = np.sort(starts), np.sort(stops)
-    return int((stops - np.maximum(starts, np.append(starts[:1], stops[:-1]))).sum())
+    return int(_newly_covered(np.sort(starts), np.sort(stops)).sum())
+
+
+def _newly_covered(starts: Array, stops: Array) -> Array:
+    """What each interval adds to those before it. `starts` is sorted."""
+    reach = np.maximum.accumulate(np.append(starts[:1], stops))
+    return (stops - np.maximum(starts, reach[:-1])).clip(0)
 
 
 def overlap(trace: Trace) -> float:
     """The share of compute-busy time during which a load or store on the same SM is busy."""
     spans = trace.spans
     shift = spans["sm"].astype(np.int64) * (spans["end_ns"].max() + 1)  # SMs end to end on one line
-    starts, stops, computes = spans["start_ns"] + shift, spans["end_ns"] + shift, spans["core"] == Core.COMPUTE
+    starts, stops, computes = (
+        spans["start_ns"] + shift,
+        spans["end_ns"] + shift,
+        spans["core"] == Core.COMPUTE,
+    )
     computing, moving = (union_length(starts[part], stops[part]) for part in (computes, ~computes))
     return (computing + moving - union_length(starts, stops)) / max(computing, 1)
 
 
 def bytes_moved(steps: Steps) -> int:
     """Each byte of weights, cache, inputs and outputs once. Values between tasks can stay in L2."""
-    extents = steps.extents(Opcode.LOAD_TILES, Opcode.LOAD, Opcode.STORE)
-    return union_length(extents["start"], extents["stop"])
+    return sum(bytes_by_operator(steps).values())
+
+
+def bytes_by_operator(steps: Steps) -> dict[str, int]:
+    """`bytes_moved`, shared out. A byte that two operators move counts for one of them."""
+    extents, labels = (
+        steps.extents(Opcode.LOAD_TILES, Opcode.LOAD, Opcode.STORE),
+        steps.program.symbols.labels,
+    )
+    label = steps.program.notes["label"][steps.pc[extents["step"]]]
+    sizes = np.bincount(label, _newly_covered(extents["start"], extents["stop"]), len(labels))
+    moved: Counter[str] = Counter()
+    for index in np.flatnonzero(sizes):
+        moved[labels[index].operator] += int(sizes[index])
+    return dict(moved)
 
 
 def critical_path_us(steps: Steps, trace: Trace) -> float:

@@ -1,41 +1,51 @@
 """A run: everything that a view may show."""
 
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from vdcores.analysis.trace import Trace
+
+Backend = Literal["cuda", "sim"]
+Positive = Annotated[float, Field(gt=0)]
+Amount = Annotated[float, Field(ge=0)]
+Count = Annotated[int, Field(ge=0)]
 
 
 class Summary(BaseModel):
     """The figures of one run, under the names that `vdcores run --json` prints."""
 
-    model_config = ConfigDict(frozen=True)
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
     scenario: str
-    backend: Literal["cuda", "sim"]
+    backend: Backend
     timing: Literal["measured", "simulated"]
     gpu: str  # the device's name, or that of the simulator's profile
     gpu_shared: bool | None  # whether another process was using the GPU; None if simulated or unknown
     created: str  # ISO 8601, UTC
     versions: dict[str, str]
     resolved: dict[str, int | str | bool]  # what each `auto` came to
+    reasons: dict[str, str] = {}  # and why
 
-    micro_ops: int
-    dependencies: int
-    program_bytes: int
+    micro_ops: Count
+    dependencies: Count
+    program_bytes: Count
+    synthetic: bool = False  # whether any micro-op has only a cost, and no values
+    costs_assumed: Count = 0  # nodes that gave no cost
+    costs: Count = 0  # out of this many
 
-    latency_us: float
-    latency_spread_us: float | None  # the interquartile range of the repeats; None if simulated
-    repeats: int | None
-    traced_latency_us: float  # the launch that the trace shows
-    floor_us: float
-    bytes_moved: int
-    bandwidth_gb_s: float  # bytes_moved over latency_us
-    overlap: float
-    critical_path_us: float
-    max_error: float | None = None  # None unless values were checked
+    latency_us: Positive
+    latency_spread_us: Amount | None  # the interquartile range of the repeats; None if simulated
+    simulator_error: Amount | None = None  # as a share of the latency; None if measured
+    repeats: Count | None
+    traced_latency_us: Positive  # the launch that the trace shows
+    floor_us: Amount
+    bytes_moved: Count
+    bandwidth_gb_s: Amount  # bytes_moved over latency_us
+    overlap: Annotated[float, Field(ge=0, le=1)]
+    critical_path_us: Amount
+    max_error: Amount | None = None  # None unless values were checked
 
 
 @dataclass(frozen=True)
@@ -43,3 +53,4 @@ class Run:
     summary: Summary
     trace: Trace
     scenario: dict[str, Any]  # the scenario document that was run, with its settings
+    operator_bytes: dict[str, int] = field(default_factory=dict)  # each one's share of `bytes_moved`

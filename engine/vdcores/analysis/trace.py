@@ -1,6 +1,6 @@
 """A trace: when each micro-op ran, and what it waited for first."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 
 import numpy as np
@@ -31,9 +31,9 @@ class Label:
     tensor: str  # what a load or store moves; empty for a compute micro-op
 
 
-# One row for each micro-op. Times are nanoseconds from the start of the launch. The core reaches the
-# micro-op at `reached_ns`, waits for `first_cause` until `turn_ns` and for `second_cause` until
-# `start_ns`, and is busy until `end_ns`. Loads on one SM overlap one another.
+# One row for each micro-op, by SM, core, flow and place in the stream. Times are nanoseconds from the start
+# of the step. The core reaches the micro-op at `reached_ns`, waits for `first_cause` until `turn_ns` and for
+# `second_cause` until `start_ns`, and is busy until `end_ns`. Loads on one SM overlap one another.
 SPAN = np.dtype(
     [
         ("sm", "i2"),
@@ -43,7 +43,9 @@ SPAN = np.dtype(
         ("instruction", "i4"),  # its number in the disassembly
         ("iteration", "i4"),  # the pass of the enclosing loop: the layer, in a model
         ("tile", "i4"),
-        ("bytes", "i4"),
+        ("bytes", "i4"),  # an SM's nth compute micro-op that has any takes the SM's nth tile
+        ("task", "i4"),  # the same for micro-ops that share a frame; each SM's are in the order it runs them
+        ("launch", "i4"),
         ("reached_ns", "i8"),
         ("turn_ns", "i8"),
         ("start_ns", "i8"),
@@ -53,13 +55,28 @@ SPAN = np.dtype(
     ]
 )
 
+# The load `span` reads what the spans `stores[first:stop]` wrote. A load may have several such rows.
+READ = np.dtype([("span", "i4"), ("first", "i4"), ("stop", "i4")])
+
 WAIT = np.dtype([("span", "i8"), ("start_ns", "i8"), ("end_ns", "i8"), ("cause", "u1")])
+
+
+@dataclass(frozen=True)
+class Wiring:
+    """With the spans' tasks, this gives every dependency of every micro-op, so a trace needs no program."""
+
+    sms: int = 1
+    slots: int = 1  # on each SM. A tile takes the slot of the tile this many before it
+    frames: int = 1  # likewise for tasks
+    reads: Array = field(default_factory=lambda: np.zeros(0, READ))  # in the order of their spans
+    stores: Array = field(default_factory=lambda: np.zeros(0, np.int32))
 
 
 @dataclass(frozen=True)
 class Trace:
     spans: Array  # of SPAN
     labels: tuple[Label, ...]
+    wiring: Wiring = field(default_factory=Wiring)
 
     @property
     def duration_us(self) -> float:

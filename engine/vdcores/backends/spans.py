@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from vdcores.analysis.trace import SPAN, Cause, Core, Trace
+from vdcores.analysis.trace import READ, SPAN, Cause, Core, Trace, Wiring
 from vdcores.compiler.decode import Steps, ramp
 from vdcores.compiler.isa import Flag, Opcode, Stream
 from vdcores.graph.tensor import Array
@@ -20,6 +20,8 @@ def build_trace(steps: Steps, times: Array) -> Trace:
     rows["label"], rows["instruction"] = steps.program.notes["label"][steps.pc], steps.pc
     rows["iteration"], rows["tile"] = steps.layer, steps.program.notes["tile"][steps.pc]
     rows["bytes"] = np.where(code["tile_bytes"] > 0, code["tile_bytes"], steps.size * code["rows"])
+    rows["bytes"][(stream == Stream.COMPUTE) & (code["tile_bytes"] == 0)] = 0
+    rows["task"], rows["launch"] = steps.task, steps.launch
     rows["first_cause"], rows["second_cause"] = _FIRST_CAUSES[stream], _SECOND_CAUSES[stream]
 
     spans = np.repeat(rows.view(f"V{SPAN.itemsize}"), counts).view(SPAN)
@@ -29,8 +31,17 @@ def build_trace(steps: Steps, times: Array) -> Trace:
     ends = np.cumsum(counts)
     tiled = np.flatnonzero((code["tile_bytes"] > 0) & (counts > 0))
     spans["bytes"][ends[tiled] - 1] = (steps.size - (counts - 1) * code["tile_bytes"])[tiled]
+    gated = (stream == Stream.TILES) & (code["flags"] & Flag.GATE.value > 0)
+    spans["first_cause"][(ends - counts)[gated & (counts > 0)]] = Cause.DATA
     spans["first_cause"][(ends - counts)[_waits_for_other_tasks(steps) & (counts > 0)]] = Cause.DEPENDENCY
-    return Trace(spans, steps.program.symbols.labels)
+    return Trace(spans, steps.program.symbols.labels, _wiring(steps, ends - counts))
+
+
+def _wiring(steps: Steps, first_span: Array) -> Wiring:
+    over, program = steps.hand_overs, steps.program
+    reads = np.asarray(np.rec.fromarrays([first_span[over.readers], over.first, over.stop], dtype=READ))
+    stores = first_span[over.writers].astype(np.int32)
+    return Wiring(program.sms, program.shared.slots, program.shared.frames, reads, stores)
 
 
 def _waits_for_other_tasks(steps: Steps) -> Array:
