@@ -1,41 +1,138 @@
 """Every setting, declared once for scenario files, `--set`, the Python API and the pages."""
 
-from typing import Annotated, Literal
+import re
+from collections.abc import Mapping
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field, field_validator, model_validator
+
+from vdcores.validation import PlacedError, Record, Whole, validated
 
 MAX_BATCH = 16
 MAX_CONTEXT = 131_072
 
+_SIZE = re.compile(r"(\d{1,12}(?:\.\d+)?)\s*(?:([km])i?)?b?")
+_UNIT_BYTES = {None: 1, "k": 1024, "m": 1024**2}
+_UNSUPPORTED_KEYS = ("balance",)
+_UNSUPPORTED_VALUES = {"weights": "packed"}
+_AUTOMATIC_KEYS = ("granularity", "in_flight", "buffer", "repeats", "sms")
 
-class Settings(BaseModel):
+
+TileBytes = Annotated[Whole, Field(ge=2048, le=65536, multiple_of=512)]
+
+
+class Settings(Record):
     """How a graph is compiled and timed. `None` stands for `auto`."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
-    mode: Literal["decoupled", "coupled"] = Field(
-        "decoupled", description="Coupled: no load starts before its operator's inputs are there."
+    mode: Literal["decoupled", "coupled", "kernels"] = Field(
+        "decoupled", description="Coupled: no load crosses an operator boundary. Kernels: a launch for each operator."
     )
-    granularity: Annotated[int, Field(ge=2048, le=65536, multiple_of=512)] | None = Field(
-        None, description="Bytes in one streamed tile."
+    granularity: TileBytes | None = Field(None, description="Bytes in one streamed tile.")
+    operator_granularity: dict[str, TileBytes] = Field(
+        {}, description="Tile sizes for single operators; on the command line, granularity.NAME=SIZE."
     )
+    wait: Literal["chunk", "operator"] = Field(
+        "chunk", description="Whether a consumer waits for the chunks it reads, or for its whole producer."
+    )
+    compression: Literal["loops", "edges", "none"] = Field(
+        "loops", description="Edges: merge dependencies into signals. Loops: also roll up repeats."
+    )
+    flows: bool = Field(True, description="Let tiles pass a load that waits for another task.")
     fusion: bool = Field(True, description="Keep intermediate values on the SM that uses them.")
     placement: Literal["greedy", "round-robin"] = Field("greedy", description="How tasks are given to SMs.")
-    in_flight: Annotated[int, Field(ge=2048)] | None = Field(
+    in_flight: Annotated[Whole, Field(ge=2048)] | None = Field(
         None, description="Bytes of tiles that one SM may be loading at once."
     )
-    buffer: Annotated[int, Field(ge=2048)] | None = Field(
+    buffer: Annotated[Whole, Field(ge=2048)] | None = Field(
         None, description="Bytes of shared memory for each SM's tile slots."
     )
     instruction_cache: bool = Field(True, description="Keep instruction streams in shared memory.")
     weights: Literal["auto", "bf16"] = Field("auto", description="How weights are stored. Both mean bf16.")
-    repeats: Annotated[int, Field(ge=1, le=10_000)] | None = Field(
+    repeats: Annotated[Whole, Field(ge=1, le=10_000)] | None = Field(
         None, description="Timed launches behind a measured latency."
     )
     l2: Literal["cold", "warm"] = Field("cold", description="Cold: empty the L2 cache before each launch.")
-    batch: int = Field(1, ge=1, le=MAX_BATCH, description="Sequences decoded together.")
-    context: tuple[Annotated[int, Field(ge=1, le=MAX_CONTEXT)], ...] = Field(
+    batch: Whole = Field(1, ge=1, le=MAX_BATCH, description="Sequences decoded together.")
+    context: tuple[Annotated[Whole, Field(ge=1, le=MAX_CONTEXT)], ...] = Field(
         (128,), description="Tokens attended to, the new one included: one length, or one for each sequence."
     )
-    sms: Annotated[int, Field(ge=1)] | None = Field(None, description="SMs to use; all by default.")
+    sms: Annotated[Whole, Field(ge=1)] | None = Field(None, description="SMs to use; all by default.")
     gpu: Literal["h100"] = Field("h100", description="The profile that the simulator uses.")
+
+    @property
+    def lengths(self) -> tuple[int, ...]:
+        """The context length of each sequence."""
+        return self.context * self.batch if len(self.context) == 1 else self.context
+
+    def updated(self, overrides: Mapping[str, object]) -> Self:
+        """These settings with some replaced. A new list of contexts sets the batch, unless given one."""
+        kept = self.model_dump()
+        if len(_listed(overrides.get("context"))) > 1:
+            del kept["batch"]
+        return validated(type(self), {**kept, **overrides})
+
+    @model_validator(mode="before")
+    @classmethod
+    def _as_people_write(cls, data: object) -> object:
+        if not isinstance(data, Mapping):
+            return data
+        values = {key: _plain(key, value) for key, value in data.items()}
+        for key in [key for key in values if str(key).startswith("granularity.")]:
+            earlier = values.get("operator_granularity", {})
+            if isinstance(earlier, Mapping):
+                values["operator_granularity"] = {**earlier, key.partition(".")[2]: values.pop(key)}
+        if "context" in values:
+            values["context"] = _listed(values["context"])
+            values.setdefault("batch", len(values["context"]))
+        return values
+
+    @field_validator("granularity", "in_flight", "buffer", mode="before")
+    @classmethod
+    def _in_bytes(cls, size: object) -> object:
+        if not isinstance(size, str):
+            return size
+        if not (match := _SIZE.fullmatch(size)):
+            raise ValueError(f"'{size}' is not a size; write auto, bytes such as 16384, or 16KB")
+        return float(match[1]) * _UNIT_BYTES[match[2]]
+
+    @field_validator("operator_granularity", mode="before")
+    @classmethod
+    def _each_in_bytes(cls, sizes: object) -> object:
+        if not isinstance(sizes, Mapping):
+            return sizes
+        plain = {name: _plain("granularity", size) for name, size in sizes.items()}
+        return {name: cls._in_bytes(size) for name, size in plain.items() if size is not None}
+
+    @model_validator(mode="after")
+    def _one_length_each(self) -> Self:
+        if len(self.context) not in (1, self.batch):
+            raise PlacedError(
+                ("context",),
+                f"has {len(self.context)} lengths, but batch is {self.batch}; "
+                "give one length, or one for each sequence",
+            )
+        return self
+
+
+def _plain(key: str, value: object) -> object:
+    """Words in lower case, and `None` for those that mean `auto`."""
+    word = value.strip().lower() if isinstance(value, str) else None
+    if key in _UNSUPPORTED_KEYS:
+        raise PlacedError((key,), "this release does not have that setting; leave it out")
+    if word is None:
+        return value
+    if word == _UNSUPPORTED_VALUES.get(key):
+        default = Settings.model_fields[key].default
+        raise PlacedError((key,), f"this release does not have '{word}'; use '{default}'")
+    return None if key in _AUTOMATIC_KEYS and word in ("auto", "all", "null") else word
+
+
+def _listed(context: object) -> list[object]:
+    if isinstance(context, str):
+        if re.search(r",0\d", context):
+            raise PlacedError(("context",), f"commas separate lengths; write '{context}' without them")
+        context = context.strip().strip("[]").split(",")
+    lengths = list(context) if isinstance(context, list | tuple) else [context]
+    if not 1 <= len(lengths) <= MAX_BATCH:
+        raise PlacedError(("context",), f"has {len(lengths)} lengths; give 1 to {MAX_BATCH}")
+    return lengths

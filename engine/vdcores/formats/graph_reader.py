@@ -1,0 +1,137 @@
+"""From the `graph:` part of a scenario to a Graph."""
+
+from collections.abc import Callable, Mapping
+from functools import cache, partial
+from typing import Literal, TypeVar
+
+import numpy as np
+
+from vdcores.errors import InputError
+from vdcores.formats import graph_schema as schema
+from vdcores.graph.builder import Builder
+from vdcores.graph.graph import Graph
+from vdcores.graph.tensor import BF16, F32, Tensor
+from vdcores.models.decoder import seeded_indices
+from vdcores.models.rope import RopeParameters, rope_table
+from vdcores.settings import Settings
+from vdcores.validation import PlacedError, suggestion, within
+
+Spec = TypeVar("Spec")
+
+_OPERANDS = {
+    "add": ("a", "b"),
+    "argmax": ("x",),
+    "attention": ("q", "k", "v", "cache", "position"),
+    "copy": ("x",),
+    "embedding": ("table", "index"),
+    "linear": ("x", "weight", "optional bias"),
+    "repeat": ("x",),
+    "rms_norm": ("x", "weight"),
+    "rope": ("x", "angles"),
+    "silu_mul": ("gate", "up"),
+}
+
+
+class GraphReader:
+    """Builds `graph`, and notes in `follows` which of `batch` and `context` it takes from the settings."""
+
+    def __init__(self, spec: schema.GraphSpec, settings: Settings) -> None:
+        self._builder, self._settings = Builder(), settings
+        self._visible: dict[str, Tensor] = {}
+        self.follows: set[str] = set()
+        self.graph = self._read(spec)
+
+    def _read(self, spec: schema.GraphSpec) -> Graph:
+        self._declare("inputs", spec.inputs, self._input)
+        self._declare("indices", spec.indices, self._index)
+        self._declare("tables", spec.tables, self._table)
+        self._scope(spec)
+        with within("outputs"):
+            return self._builder.build(**{name: self._tensor(name) for name in spec.outputs})
+
+    def _scope(self, scope: schema.Scope) -> Tensor:
+        self._declare("weights", scope.weights, self._weight)
+        self._declare("caches", scope.caches, self._cache)
+        for number, step in enumerate(scope.ops):
+            with within("ops", number):
+                self._bind(step.name, self._step(step))
+        return self._visible[scope.ops[-1].name]
+
+    def _declare(self, section: str, specs: Mapping[str, Spec], make: Callable[[str, Spec], Tensor]) -> None:
+        for name, spec in specs.items():
+            with within(section, name):
+                self._bind(name, make(name, spec))
+
+    def _bind(self, name: str, tensor: Tensor) -> None:
+        if name in self._visible:
+            raise InputError(f"the name '{name}' is used twice; give each tensor and op its own")
+        self._visible[name] = tensor
+
+    def _tensor(self, name: str) -> Tensor:
+        if name not in self._visible:
+            raise InputError(f"no tensor or earlier op is named '{name}'; {suggestion(name, self._visible)}")
+        return self._visible[name]
+
+    def _size(self, size: int | Literal["batch", "context"]) -> int:
+        if isinstance(size, int):
+            return size
+        self.follows.add(size)
+        return self._settings.batch if size == "batch" else max(self._settings.lengths)
+
+    def _input(self, name: str, spec: schema.InputSpec) -> Tensor:
+        return self._builder.input(name, self._size(spec.shape[0]), spec.shape[1])
+
+    def _weight(self, name: str, spec: schema.WeightSpec) -> Tensor:
+        return self._builder.weight(name, *spec.shape, mean=spec.mean, std=spec.std)
+
+    def _cache(self, name: str, spec: schema.CacheSpec) -> Tensor:
+        rows, capacity = self._size(spec.rows), self._size(spec.capacity)
+        return self._builder.cache(name, rows, spec.kv_heads, capacity, spec.head_dim)
+
+    def _index(self, name: str, spec: schema.IndexSpec) -> Tensor:
+        limit = self._size(spec.limit)
+        if spec.values == "seeded":
+            values = seeded_indices(self._size("batch"), limit)
+        elif spec.values == "last":
+            self.follows |= {"batch", "context"}
+            values = [length - 1 for length in self._settings.lengths]
+        else:
+            values = list(spec.values)
+        if max(values) >= limit:
+            raise InputError(f"the index {max(values)} must be below its limit, {limit}")
+        return self._builder.index(name, values, limit)
+
+    def _table(self, name: str, spec: schema.TableSpec) -> Tensor:
+        if isinstance(spec, schema.ValuesTableSpec):
+            values = np.array(spec.values, F32)
+            return self._builder.table(name, len(values), values.shape[1], values.copy)
+        rows, rope = self._size(spec.rows), RopeParameters(rope_theta=spec.theta)
+        angles = cache(partial(rope_table, rope, spec.head_dim, rows))
+        return self._builder.table(name, rows, spec.head_dim, angles)
+
+    def _step(self, step: schema.Step) -> Tensor:
+        inputs = self._operands(step)
+        if isinstance(step, schema.RepeatSpec):
+            return self._builder.repeat(step.count, partial(self._one_pass, step), inputs[0])
+        options: dict[str, object] = {}
+        if isinstance(step, schema.LinearSpec):
+            options["dtype"] = F32 if step.dtype == "fp32" else BF16
+        elif isinstance(step, schema.RmsNormSpec):
+            options["eps"] = step.eps
+        return getattr(self._builder, step.op)(step.name, *inputs, **options)
+
+    def _operands(self, step: schema.Step) -> list[Tensor]:
+        operands = _OPERANDS[step.op]
+        required = sum(not operand.startswith("optional") for operand in operands)
+        if not required <= len(step.inputs) <= len(operands):
+            raise PlacedError(("inputs",), f"{step.op} takes [{', '.join(operands)}]; got {len(step.inputs)}")
+        with within("inputs"):
+            return [self._tensor(name) for name in step.inputs]
+
+    def _one_pass(self, repeat: schema.RepeatSpec, carried: Tensor) -> Tensor:
+        """Inside a repeat, its input's name means the carried value. Its own names end with it."""
+        outer = self._visible
+        self._visible = outer | {repeat.inputs[0]: carried}
+        result = self._scope(repeat)
+        self._visible = outer
+        return result

@@ -1,0 +1,131 @@
+"""A scenario: a workload, with the settings to run it under."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Literal, Self
+
+from pydantic import JsonValue, model_validator
+
+from vdcores.formats.graph_reader import GraphReader
+from vdcores.formats.graph_schema import GraphSpec, Name
+from vdcores.formats.source import Source
+from vdcores.graph.graph import Graph
+from vdcores.graph.weights import SeededWeights, Weights
+from vdcores.models.config import ModelConfig
+from vdcores.models.decoder import decoder
+from vdcores.models.folder import ModelFolder
+from vdcores.settings import Settings
+from vdcores.validation import PlacedError, Record, validated, within
+
+VERSION = 1
+_FORMS = ("model", "graph")  # the ways to write a workload
+
+
+class ScenarioFile(Record):
+    """Version 1 may gain keys and forms, but a file that was valid stays valid and means the same."""
+
+    version: Literal[1]
+    name: Name
+    description: str = ""
+    settings: Settings = Settings()
+    model: dict[str, JsonValue] | None = None
+    graph: GraphSpec | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _readable_version(cls, data: object) -> object:
+        """Comes first, as a later version's keys would be reported as misspelt."""
+        if not isinstance(data, Mapping):
+            return data
+        if isinstance(version := data.get("version"), int) and version > VERSION:
+            raise PlacedError(("version",), f"{version} is newer than this release reads; upgrade vdcores")
+        return {key: value for key, value in data.items() if value is not None}
+
+    @model_validator(mode="after")
+    def _one_form(self) -> Self:
+        if sum(getattr(self, form) is not None for form in _FORMS) != 1:
+            raise ValueError(f"a scenario needs exactly one of these keys: {', '.join(_FORMS)}")
+        return self
+
+
+@dataclass(frozen=True)
+class Scenario:
+    name: str
+    description: str
+    settings: Settings
+    _file: ScenarioFile
+    _source: Source  # to blame for errors
+    _folder: ModelFolder | None = None  # never comes from a document
+
+    @classmethod
+    def from_source(cls, source: Source, default_name: str) -> Self:
+        with source.blamed():
+            file = validated(ScenarioFile, {"name": default_name} | source.data)
+            scenario = cls(file.name, file.description, file.settings, file, source)
+            if file.model is not None:
+                with within("model"):
+                    ModelConfig.from_fields(file.model)
+        scenario._check_settings(source)
+        return scenario
+
+    @classmethod
+    def from_config(cls, source: Source, name: str, folder: ModelFolder | None = None) -> Self:
+        """From a config.json, with the weights of `folder` or else seeded ones."""
+        with source.blamed():
+            config = ModelConfig.from_fields(source.data)
+            description = (
+                f"One decoding step of a {config.num_hidden_layers}-layer {config.model_type} model."
+            )
+            file = validated(ScenarioFile, {"version": VERSION, "name": name, "model": source.data})
+        return cls(name, description, file.settings, file, source, folder)
+
+    @classmethod
+    def from_document(cls, document: Mapping[str, Any]) -> Self:
+        """The inverse of `document`, for the scenario stored in a run."""
+        return cls.from_source(Source("the stored scenario", dict(document)), "scenario")
+
+    def graph(self) -> Graph:
+        return self._built[0]
+
+    def weights(self) -> Weights:
+        return self._folder.checkpoint(self.graph()) if self._folder else SeededWeights()
+
+    @property
+    def inapplicable(self) -> set[str]:
+        """The settings that cannot change this workload, because it writes those sizes as numbers."""
+        return set() if self._file.graph is None else {"batch", "context"} - self._built[1]
+
+    def document(self) -> dict[str, Any]:
+        """As JSON data, with the settings in force. It holds no path, so it reopens with seeded weights."""
+        return {
+            "version": VERSION,
+            "name": self.name,
+            "description": self.description,
+            "settings": self.settings.model_dump(mode="json", exclude=self.inapplicable),
+            **self._file.model_dump(mode="json", include=set(_FORMS), exclude_unset=True),
+        }
+
+    def with_settings(self, overrides: Mapping[str, object]) -> Self:
+        scenario = replace(self, settings=self.settings.updated(overrides))
+        scenario._check_settings(Source(self._source.name, {}))
+        return scenario
+
+    @cached_property
+    def _built(self) -> tuple[Graph, set[str]]:
+        """The graph, and the settings that a `graph:` took sizes from."""
+        with self._source.blamed():
+            if self._file.graph is None:
+                return decoder(ModelConfig.from_fields(self._file.model or {}), self.settings.lengths), set()
+            with within("graph"):
+                reader = GraphReader(self._file.graph, self.settings)
+            return reader.graph, reader.follows
+
+    def _check_settings(self, source: Source) -> None:
+        for key in sorted(self.inapplicable, reverse=True):
+            if getattr(self.settings, key) != Settings.model_fields[key].default:
+                with source.blamed():
+                    raise PlacedError(
+                        ("settings", key),
+                        f"cannot apply, as no size in this graph is written as '{key}'; leave it out",
+                    )

@@ -1,0 +1,124 @@
+"""Checking what users wrote against pydantic models, with errors that say where and how to mend it."""
+
+import difflib
+import reprlib
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Annotated, Any, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
+from pydantic_core import ErrorDetails
+
+from vdcores.errors import InputError
+
+Place = tuple[str | int, ...]  # keys and list positions, from the top of a document
+Model = TypeVar("Model", bound=BaseModel)
+
+
+class PlacedError(InputError):
+    """Bad input at a known place, which a file's reader can turn into a line number."""
+
+    def __init__(self, place: Place, problem: str) -> None:
+        super().__init__(place, problem)
+        self.place, self.problem = place, problem
+
+    def __str__(self) -> str:
+        path = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in self.place)
+        return f"{path.removeprefix('.')}: {self.problem}" if path else self.problem
+
+
+@contextmanager
+def within(*place: str | int) -> Iterator[None]:
+    """Puts the input errors raised inside it under `place`."""
+    try:
+        yield
+    except PlacedError as error:
+        raise PlacedError(place + error.place, error.problem) from None
+    except InputError as error:
+        raise PlacedError(place, str(error)) from None
+
+
+def nearest(word: object, known: Iterable[str], cutoff: float = 0.6) -> str | None:
+    matches = difflib.get_close_matches(str(word).lower()[:200], list(known), n=1, cutoff=cutoff)
+    return matches[0] if matches else None
+
+
+def suggestion(word: object, known: Iterable[str]) -> str:
+    """The mend for a name that is not among the known ones."""
+    names = list(known)
+    if match := nearest(word, names):
+        return f"did you mean '{match}'?"
+    return f"choose from {', '.join(names[:20])}" if names else "declare it first"
+
+
+def _not_boolean(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError(f"should be a number, not {str(value).lower()}")
+    return value
+
+
+Whole = Annotated[int, BeforeValidator(_not_boolean)]
+
+
+class Record(BaseModel):
+    """An immutable mapping that refuses a misspelt key with the nearest right one."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, data: object) -> object:
+        for key in data if isinstance(data, Mapping) else ():
+            if key not in cls.model_fields:
+                raise PlacedError((str(key),), f"unknown key; {suggestion(key, cls.model_fields)}")
+        return data
+
+
+def validated(model: type[Model], data: object) -> Model:
+    """`data` as a `model`, or its first fault as a PlacedError."""
+    try:
+        return model.model_validate(data)
+    except ValidationError as error:
+        raise _explained(error.errors()[0], data) from None
+
+
+def _explained(error: ErrorDetails, data: object) -> PlacedError:
+    place, context = _written_place(error["loc"], data), error.get("ctx", {})
+    given = reprlib.repr(error["input"])
+    match error["type"]:
+        case "value_error" if isinstance(cause := context["error"], PlacedError):
+            return PlacedError(place + cause.place, cause.problem)
+        case "value_error":
+            problem = str(context["error"])
+        case "missing" if isinstance(key := error["loc"][-1], str):
+            problem = f"'{key}' is missing; add it"
+        case "union_tag_not_found":
+            problem = f"{context['discriminator']} is missing; add it"
+        case "union_tag_invalid":
+            tags = context["expected_tags"].replace("'", "").split(", ")
+            problem = f"unknown {context['discriminator']} '{context['tag']}'; "
+            problem += suggestion(context["tag"], tags)
+        case "model_type" | "dict_type" | "model_attributes_type":
+            problem = f"should be keys with values, not {given}"
+        case "tuple_type":
+            problem = f"should be a list, not {given}"
+        case "missing":
+            problem = f"{given} has too few items"
+        case "too_short" | "too_long":
+            problem = error["msg"].replace("Tuple ", "").replace(" after validation", "")
+        case "string_type":
+            problem = f"should be text, not {given}; put it in quotes"
+        case _:
+            problem = f"{error['msg'].removeprefix('Input ')} (got {given})"
+    return PlacedError(place, problem)
+
+
+def _written_place(location: Place, data: Any) -> Place:
+    """`location` without the steps that pydantic adds, such as the member of a union."""
+    place = []
+    for part in location:
+        keys = range(len(data)) if isinstance(data, list | tuple) else data
+        if isinstance(keys, range | Mapping) and part in keys:
+            place.append(part)
+            data = data[part]
+    return tuple(place)

@@ -1,0 +1,20 @@
+version: 1
+name: qwen3-1.7b
+description: >-
+  Qwen3-1.7B with seeded weights: the 0.6B model's depth at twice its width. Run both to see how
+  larger operators hide more of the hand-overs.
+model:
+  model_type: qwen3
+  vocab_size: 151936
+  hidden_size: 2048
+  intermediate_size: 6144
+  num_hidden_layers: 28
+  num_attention_heads: 16
+  num_key_value_heads: 8
+  head_dim: 128
+  max_position_embeddings: 40960
+  rms_norm_eps: 1.0e-6
+  tie_word_embeddings: true
+  rope_parameters:
+    rope_type: default
+    rope_theta: 1000000
