@@ -5,7 +5,7 @@
 
 struct Pass : Op {};
 
-// After an abort these warps wait for nothing and signal nothing, but they do go on to the end of the stream:
+// After an abort these warps wait for nothing and hand on no result, but they do go on to the end of the stream:
 // one that left would strand the others at a barrier.
 struct ComputeCore : Core {
   Cursor slot_at;
@@ -14,23 +14,23 @@ struct ComputeCore : Core {
   DEVICE void run() {
     follow<false>([&](const Instruction& in) {
       switch (in.opcode - OP_COMPUTE) {
-#define CASE(number, Routine, streams) \
-  case number: execute<Routine, streams>(in); break;
+#define CASE(number, Routine, rows, streams) \
+  case number: execute<Routine, rows, streams>(in); break;
         FOR_EACH_ROUTINE(CASE)
 #undef CASE
-        default: execute<Pass, false, false>(in);  // PASS: the verifier refuses any other opcode
+        default: execute<Pass, 1, false, false>(in);  // PASS: the verifier refuses any other opcode
       }
     });
   }
 
-  template <class Routine, bool STREAMS, bool TRACED = true>
+  template <class Routine, int ROWS, bool STREAMS, bool TRACED = true>
   DEVICE void execute(const Instruction& in) {
-    Routine op{{frame(frame_at), in}};
-    u32 left = STREAMS ? run_bytes(in) : 0;
+    Routine op{{frame(frame_at), in, ROWS}};
+    u32 left = STREAMS ? run_bytes(in) : 0, flags = in.flags;
     if (in.flags & FLAG_SYNC) sync_compute_warps();
     if (in.flags & FLAG_FIRST) {
       reached = stamp();
-      if (!stalled) wait(AWAIT_OPERANDS, loaded()[frame_at.index], frame_at.parity);
+      wait(AWAIT_OPERANDS, loaded(frame_at.index), frame_at.parity);
     }
     u32 turn = in.flags & FLAG_FIRST ? stamp() : reached, start = turn;
     if (left) start = wait_for_tile(turn);
@@ -38,15 +38,17 @@ struct ComputeCore : Core {
     while (left) {
       const u32 bytes = min(left, in.tile_bytes);
       op.tile({slot(slot_at), bytes});
-      signal(emptied()[slot_at.index]);
+      warp_arrives(emptied(slot_at.index));
       slot_at.advance(launch.slots);
-      if (!(left -= bytes)) break;
+      left -= bytes;
+      if (TILE_BY_TILE && !left && flags & FLAG_MORE) pc++, left = code[pc].bytes, flags = code[pc].flags;
+      if (!left) break;
       end_micro_op(turn, start);
       start = wait_for_tile(turn = reached);
     }
     op.finish();
-    if (in.flags & FLAG_LAST) {
-      signal(computed()[frame_at.index]);
+    if (flags & FLAG_LAST) {
+      if (!stalled) warp_arrives(computed(frame_at.index));
       frame_at.advance(launch.frames);
     }
     if (TRACED) end_micro_op(turn, start);
@@ -54,15 +56,10 @@ struct ComputeCore : Core {
 
   // Returns when the tile was there, given the time now.
   DEVICE u32 wait_for_tile(u32 time) {
-    const Barrier barrier = filled()[slot_at.index];
+    const Barrier barrier = filled(slot_at.index);
     if (TRACE && barrier.test(slot_at.parity)) return time;
-    if (!stalled) wait(AWAIT_TILE, barrier, slot_at.parity);
+    wait(AWAIT_TILE, barrier, slot_at.parity);
     return stamp();
-  }
-
-  DEVICE void signal(Barrier barrier) const {
-    __syncwarp();
-    if (lane_id() == 0 && !stalled) barrier.arrive();
   }
 
   // The first warp, which takes part in every op's last reduction, keeps the trace.

@@ -1,10 +1,7 @@
-// What every virtual core does: follow an instruction stream, wait with a deadline, and leave a trace.
+// What every virtual core does: follow an instruction stream, wait, and leave a trace.
 // Each warp of a core keeps its own copy of this state.
 #pragma once
 #include "sm.cuh"
-
-// A wait looks at the abort flag only after this long, by when every copy that its core issued has landed.
-constexpr u32 PATIENCE_NS = 1'000'000;
 
 constexpr u32 REPORTED = 1 << 8;
 
@@ -54,26 +51,14 @@ struct Core : Sm {
   DEVICE u32 run_bytes(const Instruction& in) const { return in.bytes + read_register(in.length) * in.stride; }
   DEVICE u8* in_frame(const Instruction& in) const { return frame(frame_at) + in.frame * FRAME_UNIT; }
 
-  // False if the wait was given up. A trap would destroy the context and the evidence, so the core that
-  // misses its deadline raises a flag, and each core that sees the flag tells the host what it waited for.
-  template <class Done>
-  DEVICE bool wait_until(Await awaited, Done done) {
-    for (u32 since = 0; !done();) {
-      const u32 time = now_ns() | 1;
-      since = since ? since : time;
-      if (stalled) return false;
-      if (__builtin_expect(time - since > PATIENCE_NS, 0)) {
-        volatile u32* abort = launch.abort;
-        if (time - since > launch.deadline_ns) *abort = 1;
-        if (*abort) stalled = awaited;
-      }
-    }
-    return true;
+  // False if the step was given up first. The store core keeps the deadline for all of its SM's waits.
+  DEVICE bool wait(Await awaited, Barrier barrier, u32 parity) {
+    return barrier.wait_unless(parity, shared_address(shared)) || stall(awaited);
   }
 
-  DEVICE bool wait(Await awaited, Barrier barrier, u32 parity) {
-    auto over = [=] { return barrier.try_wait(parity); };
-    return __builtin_expect(over(), 1) || wait_until(awaited, over);
+  DEVICE bool stall(Await awaited) {
+    stalled = stalled ? stalled : awaited;
+    return false;
   }
 
   DEVICE void trace(bool writer, u32 reached, u32 turn, u32 start, u32 end) {

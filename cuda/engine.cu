@@ -31,8 +31,9 @@ extern "C" __global__ __launch_bounds__(32 * WARPS, 1) void engine(const __grid_
   __syncthreads();
 
   const Core core{sm, code, pc, launch.iteration, record};
+  if (stream == STREAM_STORE) return StoreCore{core}.run();
   if (stream == STREAM_COMPUTE) ComputeCore{core}.run();
   else if (stream == STREAM_OPERANDS) OperandFlow{core, u32(warp - COMPUTE_WARPS)}.run();
-  else if (stream == STREAM_TILES) TileFlow{core}.run();
-  else StoreCore{core}.run();
+  else TileFlow{core}.run();
+  warp_arrives(sm.finished());
 }

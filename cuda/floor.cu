@@ -10,7 +10,7 @@ extern "C" __global__ void stream_bulk(const u8* data, u32 tiles, u32 tile_bytes
   const u32 count = tiles / gridDim.x;
   for (u32 i = 0; i < count + depth; i++) {
     const u32 slot = i % depth, tile = interleaved ? i * gridDim.x + blockIdx.x : blockIdx.x * count + i;
-    while (i >= depth && !landed[slot].try_wait((i / depth - 1) & 1)) {}
+    if (i >= depth) landed[slot].wait((i / depth - 1) & 1);
     if (i >= count) continue;
     landed[slot].arrive_expecting(tile_bytes);
     bulk_load_once(shared_address(ring + slot * tile_bytes), data + u64(tile) * tile_bytes, tile_bytes, landed[slot]);

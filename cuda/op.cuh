@@ -23,10 +23,11 @@ struct Tile {
 struct Op {
   u8* frame;
   const Instruction& in;
+  int rows;  // a constant once the op is inlined
 
   template <class T>
   DEVICE Matrix<T> operand(int number) const {
-    return {reinterpret_cast<T*>(frame + in.operand_frame[number] * FRAME_UNIT), in.rows, in.operand_columns[number]};
+    return {reinterpret_cast<T*>(frame + in.operand_frame[number] * FRAME_UNIT), rows, in.operand_columns[number]};
   }
   DEVICE u8* scratch() const { return frame + in.frame * FRAME_UNIT; }
   DEVICE int first_column() const { return in.offset; }  // of the result, in the whole tensor
@@ -41,7 +42,6 @@ template <class F>
 DEVICE void for_each(int rows, int columns, F f) {
 #pragma unroll 1
   for (int column = threadIdx.x; column < columns; column += COMPUTE_THREADS) {
-#pragma unroll 1
     for (int row = 0; row < rows; row++) f(row, column);
   }
 }

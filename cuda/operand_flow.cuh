@@ -5,42 +5,45 @@
 
 struct OperandFlow : Core {
   u32 warp;  // within the flow
-  u32 copy_parity = 0, start = 0;
-  bool holds_frame = false;
+  u32 copy_parity = 0, reached = 0, turn = 0, start = 0;
+  bool holds_frame = false, waited = false;
 
   DEVICE void run() {
     follow([&](const Instruction& in) {
       const u32 share = warp - in.first_warp;
       const bool releases = in.releases >> warp & 1;
       if (share < in.warps ? !load(in, share) : releases && !take_frame()) return;
-      record += in.warps;
+      if (in.opcode != OP_WAIT) record += in.warps;
       if (releases) {
-        warp_arrives(loaded()[frame_at.index]);
+        warp_arrives(loaded(frame_at.index));
         frame_at.advance(launch.frames);
-        holds_frame = false;
+        holds_frame = waited = false;
         if (in.flags & FLAG_GATE) warp_arrives(gate()), wait(AWAIT_GATE, gate(), (gate_parity ^= 1) ^ 1);
       }
     });
   }
 
   DEVICE bool take_frame() {
-    return holds_frame || (holds_frame = wait(AWAIT_FRAME, freed()[frame_at.index], frame_at.parity ^ 1));
+    return holds_frame || (holds_frame = wait(AWAIT_FRAME, freed(frame_at.index), frame_at.parity ^ 1));
   }
 
+  // In the trace, the WAITs before a load are part of its waiting.
   DEVICE bool load(const Instruction& in, u32 share) {
-    const u32 reached = stamp();
+    if (!waited) reached = stamp();
     const u8* from = address(in);
-    const bool tagged = in.opcode == OP_LOAD_TAGGED;
-    if (!tagged && lane_id() < in.rows) prefetch_to_l2(from + u64(lane_id()) * in.pitch, in.bytes);
+    if (in.opcode == OP_LOAD && lane_id() < in.rows) prefetch_to_l2(from + u64(lane_id()) * in.pitch, in.bytes);
     if (!take_frame()) return false;
-    const u32 turn = start = stamp();
-    if (!(tagged ? gather(in, from, share) : copy(in, from))) return false;
-    if (TRACE && lane_id() == 0) record[share] = {reached, turn, start, now_ns()};
+    start = stamp();
+    if (!waited) turn = start;
+    if (in.opcode == OP_LOAD) copy(in, from);
+    else if (!gather(in, from, share)) return false;
+    waited = in.opcode == OP_WAIT;
+    if (TRACE && lane_id() == 0 && !waited) record[share] = {reached, turn, start, now_ns()};
     return true;
   }
 
-  DEVICE bool copy(const Instruction& in, const u8* from) {
-    const Barrier landed = copied()[warp];
+  DEVICE void copy(const Instruction& in, const u8* from) {
+    const Barrier landed = copied(warp);
     if (lane_id() == 0) {
       fence_before_bulk_copies();  // the last task's writes to this frame, before the copy overwrites them
       landed.arrive_expecting(in.rows * in.bytes);
@@ -48,8 +51,8 @@ struct OperandFlow : Core {
       for (u32 row = 0; row < in.rows; row++)
         bulk_load(shared_address(in_frame(in)) + row * frame_pitch(in.bytes), from + u64(row) * in.pitch, in.bytes, landed);
     }
+    landed.wait(copy_parity);
     copy_parity ^= 1;
-    return wait(AWAIT_COPY, landed, copy_parity ^ 1);
   }
 
   // Each row is cut into `pieces` of `piece_loads` vectors a lane, and the load's warps take them in turn.
@@ -61,31 +64,31 @@ struct OperandFlow : Core {
       const u32 loads = min((in.bytes / 8 + 31 - first) / 32, u32(in.piece_loads));
       const uint4* words = reinterpret_cast<const uint4*>(from + u64(row) * in.pitch) + first;
       uint2* values = reinterpret_cast<uint2*>(in_frame(in) + row * frame_pitch(in.bytes)) + first;
-      if (!(in.piece_loads <= 4 ? poll<4>(words, values, loads) : poll<MAX_PIECE_LOADS>(words, values, loads)))
+      const bool keep = in.opcode != OP_WAIT;
+      if (!(in.piece_loads <= 4 ? poll<4>(words, values, loads, keep) : poll<MAX_PIECE_LOADS>(words, values, loads, keep)))
         return false;
     }
   }
 
   // Asks for all that is missing at once, and again for whatever came back with an old tag.
   template <int LOADS>
-  DEVICE bool poll(const uint4* words, uint2* values, u32 loads) {
+  DEVICE bool poll(const uint4* words, uint2* values, u32 loads, bool keep) {
     const u32 tags = launch.tag * 0x10001;
     u32 missing = (1 << loads) - 1;
-    bool again = false;
-    return wait_until(AWAIT_TAG, [&] {
-      if (again) start = stamp();  // polling is not busy time: the load starts with the trip that succeeds
-      again = true;
+    while (true) {
       uint4 v[LOADS];
 #pragma unroll
       for (int i = 0; i < LOADS; i++) v[i] = missing >> i & 1 ? load_relaxed(words + 32 * i) : uint4{};
 #pragma unroll
       for (int i = 0; i < LOADS; i++) {
         if (__byte_perm(v[i].x, v[i].y, 0x7632) == tags && __byte_perm(v[i].z, v[i].w, 0x7632) == tags) {
-          values[32 * i] = {__byte_perm(v[i].x, v[i].y, 0x5410), __byte_perm(v[i].z, v[i].w, 0x5410)};
+          if (keep) values[32 * i] = {__byte_perm(v[i].x, v[i].y, 0x5410), __byte_perm(v[i].z, v[i].w, 0x5410)};
           missing &= ~(1 << i);
         }
       }
-      return !__any_sync(ALL_LANES, missing);
-    });
+      if (!__any_sync(ALL_LANES, missing)) return true;
+      if (*aborted()) return stall(AWAIT_TAG);
+      start = stamp();  // polling is not busy time: the load starts with the trip that succeeds
+    }
   }
 };

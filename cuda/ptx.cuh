@@ -65,7 +65,21 @@ struct Barrier {
                  : "=r"(over) : "r"(address), "r"(parity) : "memory");
     return over;
   }
-  // The same, at once.
+  // For a phase that is sure to end: a copy lands, or faults.
+  DEVICE void wait(u32 parity) const {
+    while (!try_wait(parity)) {}
+  }
+  // Waits, unless the shared word at `flag` is set first: then it returns false. For a whole warp.
+  DEVICE bool wait_unless(u32 parity, u32 flag) const {
+    u32 over;
+    asm volatile("{.reg .pred p, q; .reg .u32 set;\n"
+                 "again: mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2; @p bra.uni done;\n"
+                 "ld.volatile.shared.u32 set, [%3]; setp.eq.u32 q, set, 0; @q bra.uni again;\n"
+                 "done: selp.u32 %0, 1, 0, p;}"
+                 : "=r"(over) : "r"(address), "r"(parity), "r"(flag) : "memory");
+    return over;
+  }
+  // Like try_wait, but at once.
   DEVICE bool test(u32 parity) const {
     u32 over;
     asm volatile("{.reg .pred p; mbarrier.test_wait.parity.shared::cta.b64 p, [%1], %2; selp.u32 %0, 1, 0, p;}"
@@ -93,6 +107,15 @@ DEVICE void bulk_load_once(u32 to, const void* from, u32 bytes, Barrier landed) 
   asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
                " [%0], [%1], %2, [%3], %4;"
                ::"r"(to), "l"(from), "r"(bytes), "r"(landed.address), "l"(evict_first_policy()) : "memory");
+}
+
+DEVICE void bulk_store(void* to, u32 from, u32 bytes) {
+  asm volatile("cp.async.bulk.global.shared::cta.bulk_group [%0], [%1], %2;" ::"l"(to), "r"(from), "r"(bytes) : "memory");
+}
+
+// Until this thread's bulk stores have read their sources.
+DEVICE void wait_for_bulk_stores() {
+  asm volatile("cp.async.bulk.commit_group; cp.async.bulk.wait_group.read 0;" ::: "memory");
 }
 
 DEVICE void prefetch_to_l2(const void* from, u32 bytes) {

@@ -21,27 +21,27 @@ struct Cursor {
 struct Sm {
   const Launch& launch;
 
-  DEVICE Barrier filled() const { return {shared_address(shared)}; }
-  DEVICE Barrier emptied() const { return filled()[launch.slots]; }
-  DEVICE Barrier loaded() const { return emptied()[launch.slots]; }
-  DEVICE Barrier computed() const { return loaded()[launch.frames]; }
-  DEVICE Barrier freed() const { return computed()[launch.frames]; }
-  DEVICE Barrier gate() const { return freed()[launch.frames]; }  // where the two flows meet, if they must
-  DEVICE Barrier copied() const { return gate()[1]; }  // one for each operand warp
+  // Set when the step has been given up.
+  static DEVICE volatile u32* aborted() { return reinterpret_cast<u32*>(shared); }
 
-  DEVICE u8* slot(Cursor at) const { return shared + launch.slots_at + at.index * launch.slot_bytes; }
-  DEVICE u8* frame(Cursor at) const { return shared + launch.frames_at + at.index * launch.frame_bytes; }
+  static DEVICE Barrier finished() { return {shared_address(shared) + 8}; }  // all cores but the store core
+  static DEVICE Barrier gate() { return finished()[1]; }                     // where the flows meet, if they must
+  static DEVICE Barrier copied(u32 operand_warp) { return gate()[1 + operand_warp]; }
+  static DEVICE Barrier loaded(u32 frame) { return copied(OPERAND_WARPS)[frame]; }
+  static DEVICE Barrier computed(u32 frame) { return loaded(MAX_FRAMES)[frame]; }
+  static DEVICE Barrier freed(u32 frame) { return computed(MAX_FRAMES)[frame]; }
+  static DEVICE Barrier filled(u32 slot) { return freed(MAX_FRAMES)[2 * slot]; }
+  static DEVICE Barrier emptied(u32 slot) { return filled(slot)[1]; }
+
+  DEVICE u8* slot(Cursor at) const { return shared + (launch.slots_at + at.index * launch.slot_bytes); }
+  DEVICE u8* frame(Cursor at) const { return shared + (launch.frames_at + at.index * launch.frame_bytes); }
 
   DEVICE void init_barriers() const {
     const u32 i = threadIdx.x;
-    if (i < launch.slots) filled()[i].init(1), emptied()[i].init(COMPUTE_WARPS);
-    if (i < launch.frames) {
-      loaded()[i].init(OPERAND_WARPS);
-      computed()[i].init(COMPUTE_WARPS);
-      freed()[i].init(1);
-    }
-    if (i == 0) gate().init(OPERAND_WARPS + 1);
-    if (i < OPERAND_WARPS) copied()[i].init(1);
+    if (i < launch.slots) filled(i).init(1), emptied(i).init(COMPUTE_WARPS);
+    if (i < launch.frames) loaded(i).init(OPERAND_WARPS), computed(i).init(COMPUTE_WARPS), freed(i).init(1);
+    if (i < OPERAND_WARPS) copied(i).init(1);
+    if (i == 0) gate().init(OPERAND_WARPS + 1), finished().init(WARPS - 1), *aborted() = 0;
     fence_before_bulk_copies();  // the barriers' initial state, before the copies that complete on them
   }
 };

@@ -1,35 +1,69 @@
 // The store core: one warp that takes results from a frame to device memory.
+//
+// It is also the SM's watchdog. Every frame ends here and this core leaves last, so whichever wait of the SM
+// is stuck, this core's is too.
 #pragma once
 #include "core.cuh"
 
 struct StoreCore : Core {
+  // The abort flag in device memory is read only after this long, by when the SM's copies have all landed.
+  static constexpr u32 PATIENCE_NS = 1'000'000;
+  static constexpr u32 BULK_BYTES = 2048;  // shorter rows leave sooner by ordinary stores
+
   DEVICE void run() {
     follow([&](const Instruction& in) {
       const u32 reached = stamp();
       u8* to = address(in);
       const u8* from = in_frame(in);
-      if (in.flags & FLAG_FIRST && !wait(AWAIT_RESULT, computed()[frame_at.index], frame_at.parity)) return;
+      if (in.flags & FLAG_FIRST && !watch(computed(frame_at.index), frame_at.parity)) return;
       const u32 start = stamp();
-#pragma unroll 1
-      for (u32 row = 0; row < in.rows; row++, from += frame_pitch(in.bytes), to += in.pitch)
-        store_row(in, reinterpret_cast<const uint2*>(from), to);
+      if (in.opcode == OP_STORE_TAGGED) store<true>(in, from, to);
+      else if (in.bytes < BULK_BYTES || (in.bytes | u64(to)) % 16) store<false>(in, from, to);
+      else store_in_bulk(in, from, to);
       if (in.flags & FLAG_LAST) {
-        warp_arrives(freed()[frame_at.index]);
+        warp_arrives(freed(frame_at.index));
         frame_at.advance(launch.frames);
       }
       if (in.opcode != OP_PASS) trace(lane_id() == 0, reached, start, start, stamp());
     });
+    if (!stalled) watch(finished(), 0);
   }
 
   // Nothing in this launch reads an untagged store, so neither kind needs a fence.
-  DEVICE void store_row(const Instruction& in, const uint2* from, u8* to) const {
-    const u32 tag = launch.tag;
+  template <bool TAGGED>
+  DEVICE void store(const Instruction& in, const u8* from, u8* to) const {
 #pragma unroll 1
     for (u32 i = lane_id(); i < in.bytes / 8; i += 32) {
-      const uint2 v = from[i];
-      if (in.opcode == OP_STORE) reinterpret_cast<uint2*>(to)[i] = v;
-      else store_relaxed(reinterpret_cast<uint4*>(to) + i, {__byte_perm(v.x, tag, 0x5410), __byte_perm(v.x, tag, 0x5432),
-                                                           __byte_perm(v.y, tag, 0x5410), __byte_perm(v.y, tag, 0x5432)});
+#pragma unroll 1
+      for (u32 row = 0; row < in.rows; row++) {
+        const uint2 v = reinterpret_cast<const uint2*>(from + row * frame_pitch(in.bytes))[i];
+        auto tagged = [&](u32 pair, u32 half) { return __byte_perm(pair, launch.tag, half ? 0x5432 : 0x5410); };
+        u8* line = to + u64(row) * in.pitch;
+        if (TAGGED) store_relaxed(reinterpret_cast<uint4*>(line) + i, {tagged(v.x, 0), tagged(v.x, 1), tagged(v.y, 0), tagged(v.y, 1)});
+        else reinterpret_cast<uint2*>(line)[i] = v;
+      }
     }
+  }
+
+  DEVICE void store_in_bulk(const Instruction& in, const u8* from, u8* to) const {
+    if (lane_id()) return;
+    fence_before_bulk_copies();  // the compute core's writes to the frame, before the copies read them
+#pragma unroll 1
+    for (u32 row = 0; row < in.rows; row++)
+      bulk_store(to + u64(row) * in.pitch, shared_address(from) + row * frame_pitch(in.bytes), in.bytes);
+    wait_for_bulk_stores();
+  }
+
+  // A trap would destroy the context and the evidence. So the first SM past its deadline raises a flag for all,
+  // each passes it on to its own cores, and those tell the host what they were waiting for.
+  DEVICE bool watch(Barrier barrier, u32 parity) {
+    for (const u32 since = now_ns(); !barrier.try_wait(parity);) {
+      const u32 waited = now_ns() - since;
+      if (waited < PATIENCE_NS) continue;
+      volatile u32* abort = launch.abort;
+      if (waited > launch.deadline_ns) *abort = 1;
+      if (*abort) return *aborted() = 1, stall(AWAIT_RESULT);
+    }
+    return true;
   }
 };

@@ -11,22 +11,20 @@ struct TileFlow : Core {
     follow([&](const Instruction& in) {
       if (!(in.flags & FLAG_GATE) || pass_gate()) issue_run(in);
     });
-    while (flying && land()) {}
+    while (flying) land();
   }
 
   DEVICE void issue_run(const Instruction& in) {
     const u8* from = address(in);
     for (u32 left = run_bytes(in); left;) {
       const u32 bytes = min(left, in.tile_bytes);
-      while (flying >= in.warps) {
-        if (!land()) return;
-      }
+      while (flying >= in.warps) land();
       const u32 turn = stamp();
-      if (!wait_landing(AWAIT_SLOT, emptied()[next.index], next.parity ^ 1)) return;
+      if (!wait_landing(AWAIT_SLOT, emptied(next.index), next.parity ^ 1)) return;
       const u32 start = stamp();
       if (lane_id() == 0) {
-        filled()[next.index].arrive_expecting(bytes);
-        bulk_load_once(shared_address(slot(next)), from, bytes, filled()[next.index]);
+        filled(next.index).arrive_expecting(bytes);
+        bulk_load_once(shared_address(slot(next)), from, bytes, filled(next.index));
       }
       trace(lane_id() == 0, reached, turn, start, start);
       reached = start;
@@ -41,18 +39,17 @@ struct TileFlow : Core {
     return wait_landing(AWAIT_GATE, gate(), (gate_parity ^= 1) ^ 1);
   }
 
-  DEVICE bool land() {
-    if (!wait(AWAIT_COPY, filled()[oldest.index], oldest.parity)) return false;
+  DEVICE void land() {
+    filled(oldest.index).wait(oldest.parity);
     if (TRACE && lane_id() == 0) (record - flying)->w = now_ns();
     oldest.advance(launch.slots);
     flying--;
-    return true;
   }
 
   // A traced wait keeps watch on the copies in flight, or they would seem to last as long as it does.
   DEVICE bool wait_landing(Await awaited, Barrier barrier, u32 parity) {
     while (TRACE && flying && !barrier.test(parity)) {
-      if (filled()[oldest.index].test(oldest.parity)) land();
+      if (filled(oldest.index).test(oldest.parity)) land();
     }
     return wait(awaited, barrier, parity);
   }

@@ -16,6 +16,7 @@ class Gpu:
     store_ns: float  # until a store is visible to other SMs
     signal_ns: float  # from an arrival on an mbarrier to its waiter running
     launch_ns: float
+    error: float = 0.05  # the share by which simulated latencies typically differ from measured ones
 
 
 H100 = Gpu(

@@ -13,7 +13,7 @@ from vdcores.graph.tensor import Role
 def with_program(machine, program):
     """A machine like this one, for a program that the verifier would refuse."""
     device = [machine.device.id] if hasattr(machine, "device") else []
-    return type(machine)(program, machine.weights, machine.gpu, *device)
+    return type(machine)(program, machine.weights, machine.gpu, {}, *device)
 
 
 def decode_steps(backend, steps=3, **settings):
@@ -38,7 +38,9 @@ def test_a_decoder_matches_the_reference(backend, lengths):
     [
         {"mode": "coupled"},
         {"mode": "kernels"},
-        {"fusion": False},
+        {"fusion": False, "wait": "operator"},
+        {"compression": "none", "granularity": 2048, "sms": 9, "flows": False},
+        {"compression": "edges", "mode": "kernels", "operator_granularity": {"down": 2048}},
         {"placement": "round-robin", "sms": 7},
         {"sms": 1, "granularity": 2048, "buffer": 4096, "instruction_cache": False},
         {"granularity": 65536, "in_flight": 131_072},

@@ -1,5 +1,7 @@
 """The two things that run a program: the CUDA engine and the simulator."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Literal
 
 from vdcores.backends.cuda import device as cuda_device
@@ -25,16 +27,27 @@ def choose_backend(backend: str, device: int = 0) -> Literal["cuda", "sim"]:
 
 
 def open_machine(
-    graph: Graph, weights: Weights, settings: Settings, backend: str = "auto", device: int = 0
+    graph: Graph,
+    weights: Weights,
+    settings: Settings,
+    backend: str = "auto",
+    device: int = 0,
+    reuse: Machine | None = None,
 ) -> Machine:
-    """Compiles the graph for the back end's GPU."""
+    """Compiles the graph for the back end's GPU.
+
+    `reuse` is an open machine on the same back end and device, with the same weights. They are taken
+    over instead of being loaded again, and it is closed, unless the graph fails to compile.
+    """
     if choose_backend(backend, device) == "cuda":
         from vdcores.backends.cuda.machine import CudaMachine
 
         gpu = cuda_device.describe(device)
-        return CudaMachine(compile_graph(graph, settings, gpu), weights, gpu, device)
+        make: Callable[..., Machine] = partial(CudaMachine, device=device)
+    else:
+        from vdcores.backends.sim.machine import SimMachine
 
-    from vdcores.backends.sim.machine import SimMachine
-
-    gpu = PROFILES[settings.gpu]
-    return SimMachine(compile_graph(graph, settings, gpu), weights, gpu)
+        gpu, make = PROFILES[settings.gpu], SimMachine
+    program = compile_graph(graph, settings, gpu)
+    loaded = reuse.give_up_weights() if reuse else {}
+    return make(program, weights, gpu, loaded)

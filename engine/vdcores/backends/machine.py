@@ -23,6 +23,14 @@ _LAST_TAG = 0xFFFF
 _PIECE_BYTES = 64 * 2**20  # weights are laid out this much at a time, so they are never held twice
 
 
+Loaded = dict[tuple[object, ...], Array]  # buffers of weights, by `_identity`
+
+
+def _identity(buffer: Buffer) -> tuple[object, ...]:
+    tensor = buffer.tensor
+    return tensor.name, tensor.role, tensor.shape, tensor.mean, tensor.std, buffer.layout, buffer.copies
+
+
 @dataclass(frozen=True)
 class Timing:
     latencies_us: Array  # untraced
@@ -36,8 +44,10 @@ class Machine(ABC):
 
     xp: ModuleType
 
-    def __init__(self, program: Program, weights: Weights, gpu: Gpu) -> None:
+    def __init__(self, program: Program, weights: Weights, gpu: Gpu, loaded: Loaded) -> None:
         self.program, self.weights, self.gpu = program, weights, gpu
+        wanted = map(_identity, program.symbols.buffers)
+        self._loaded = {identity: loaded[identity] for identity in wanted if identity in loaded}
         self.indices: dict[Tensor, Array] = {}
         self.tag = 0
 
@@ -57,10 +67,18 @@ class Machine(ABC):
     @cached_property
     def memory(self) -> list[Array]:
         """The bytes of each buffer."""
-        needed, free = sum(buffer.size for buffer in self.program.symbols.buffers), self.free_bytes()
+        buffers, loaded, self._loaded = self.program.symbols.buffers, self._loaded, {}
+        needed, free = sum(b.size for b in buffers if _identity(b) not in loaded), self.free_bytes()
         if needed > free:
             raise RunError(f"the values take {needed / 1e9:.1f} GB of memory, and {free / 1e9:.1f} GB is free")
-        return [self._fill(buffer) for buffer in self.program.symbols.buffers]
+        return [loaded[_identity(b)] if _identity(b) in loaded else self._fill(b) for b in buffers]
+
+    def give_up_weights(self) -> Loaded:
+        """Closes this machine, and returns its weights for another to take over."""
+        filled = zip(self.program.symbols.buffers, vars(self).get("memory", ()), strict=False)
+        loaded = self._loaded | {_identity(b): stored for b, stored in filled if b.tensor.role is Role.WEIGHT}
+        self.close()
+        return loaded
 
     def versions(self) -> dict[str, str]:
         """Of what the back end runs on."""
@@ -102,6 +120,7 @@ class Machine(ABC):
 
     def close(self) -> None:
         vars(self).pop("memory", None)
+        self._loaded = {}
 
     def __enter__(self) -> Self:
         return self

@@ -10,7 +10,6 @@ from vdcores.errors import RunError
 
 _AWAITED = {
     Await.TAG: "another task to store that data",
-    Await.COPY: "its own copy to land",
     Await.TILE: "a tile that the load core never brought",
     Await.OPERANDS: "the operands of its task",
     Await.RESULT: "the compute core to finish its task",

@@ -1,7 +1,7 @@
 """Cutting the stages of one level into tasks, so that together they fill the SMs once."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from itertools import pairwise
 
 import numpy as np
@@ -16,10 +16,12 @@ _PLAIN_COLUMNS = 256  # a task that streams nothing gets at least a column for e
 _RESULT_BYTES = 32 * 1024  # of frame, beyond what the smallest task of its stage needs
 _RUN_BYTES = 2**30  # that one task may stream
 
+MAX_TASKS = 100_000  # in the rolled graph
+
 MakeTask = Callable[[Stage, Region], Task]
 
 
-def cut_level(stages: list[Stage], sms: int, make: MakeTask) -> list[Task]:
+def cut_level(stages: list[Stage], sms: int, tile_bytes: Mapping[str, int], make: MakeTask) -> list[Task]:
     """Stages get SMs in proportion to the bytes that they stream."""
     sizes = np.array([_streamed_bytes(stage) for stage in stages])
     bounds = np.cumsum([0, *np.maximum(sizes, 1)], dtype=float)
@@ -27,7 +29,7 @@ def cut_level(stages: list[Stage], sms: int, make: MakeTask) -> list[Task]:
     return [
         task
         for stage, share, size in zip(stages, shares.tolist(), sizes.tolist(), strict=True)
-        for task in _cut(stage, share, size, make)
+        for task in _cut(stage, share, size, tile_bytes[stage.root.name], make)
     ]
 
 
@@ -37,7 +39,7 @@ def _streamed_bytes(stage: Stage) -> int:
     return sum(a.layout.size(a.tensor) for a in accesses if isinstance(a, Stream))
 
 
-def _cut(stage: Stage, share: int, streamed_bytes: int, make: MakeTask) -> list[Task]:
+def _cut(stage: Stage, share: int, streamed_bytes: int, tile_bytes: int, make: MakeTask) -> list[Task]:
     op, (rows, columns) = stage.root.op, stage.root.output.shape
     if op.one_unit_a_task:
         cuts = list(pairwise(range(0, columns + 1, op.unit)))
@@ -53,7 +55,14 @@ def _cut(stage: Stage, share: int, streamed_bytes: int, make: MakeTask) -> list[
     smallest = task(0, 1)
     if smallest.widest > MAX_COLUMNS:
         raise InputError(f"'{stage.root.name}' reads rows of {smallest.widest} columns; the limit is {MAX_COLUMNS}")
-    count = min(units, share if streamed_bytes or reduces else min(share, -(-columns // _PLAIN_COLUMNS)))
+    if not streamed_bytes and not reduces:  # then the task's own part of the result is its tile
+        tiles = -(-rows * columns * stage.root.output.dtype.itemsize // tile_bytes)
+        tasks = min(units, max(tiles, min(share, -(-columns // _PLAIN_COLUMNS))))
+        if tasks > MAX_TASKS:
+            raise InputError(f"'{stage.root.name}' makes {tasks:,} tiles, over {MAX_TASKS:,}; use a larger granularity")
+        step = -(-units // tasks)
+        return [task(first, first + step) for first in range(0, units, step)]
+    count = min(units, share)
     while count < units and (
         streamed_bytes > count * _RUN_BYTES
         or task(0, -(-units // count)).frame_bytes > smallest.frame_bytes + _RESULT_BYTES

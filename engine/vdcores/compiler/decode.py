@@ -103,7 +103,8 @@ class Steps:
     @cached_property
     def layer(self) -> Array:
         """The pass of the graph's repeated block, whether or not the program keeps it as a loop."""
-        return self.iteration + self.program.notes["iteration"][self.pc]
+        noted = self.program.notes["iteration"][self.pc]
+        return np.where(noted < 0, self.iteration, noted)
 
     @cached_property
     def address(self) -> Array:
@@ -127,13 +128,13 @@ class Steps:
         step = np.repeat(moves, rows)
         code = self.code[step]
         start = (code["buffer"].astype(int) << _BUFFER_SHIFT) + self.address[step] + ramp(rows) * code["pitch"]
-        tagged = np.isin(code["opcode"], (Opcode.LOAD_TAGGED, Opcode.STORE_TAGGED))
+        tagged = np.isin(code["opcode"], isa.TAGGED_MOVES)
         extents = np.asarray(np.rec.fromarrays([step, start, start + (self.size[step] << tagged)], dtype=EXTENT))
         return extents[np.argsort(start, kind="stable")]
 
     @cached_property
     def hand_overs(self) -> "HandOvers":
-        writes, reads = self.extents(Opcode.STORE_TAGGED), self.extents(Opcode.LOAD_TAGGED)
+        writes, reads = self.extents(Opcode.STORE_TAGGED), self.extents(*isa.POLLS)
         reads = reads[np.argsort(reads["step"], kind="stable")]
         first, stop = overlaps(writes, reads)
         written = np.append(0, np.cumsum(writes["stop"] - writes["start"]))

@@ -43,6 +43,8 @@ def _text(program: Program, pc: int, one: Array) -> str:
             return f"set r{one['index']}..r{one['index'] + one['rows'] - 1} <- {name}"
         case Opcode.LOAD_TILES:
             return f"load_tiles {_tiles(one)} <- {_address(program, one)}"
+        case Opcode.WAIT:
+            return f"wait {one['rows']}x{one['bytes']}B of {_address(program, one)}"
         case Opcode.LOAD | Opcode.LOAD_TAGGED:
             warps = f"warps {one['first_warp']}..{one['first_warp'] + one['warps'] - 1}"
             return f"{opcode.name.lower()} {frame} <- {_address(program, one)} on {warps}"

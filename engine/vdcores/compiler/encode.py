@@ -1,58 +1,69 @@
-"""Schedule to Program: four instruction streams for each SM, with loops kept as loops."""
+"""Schedule to Program: four instruction streams for each SM."""
+
+from dataclasses import replace
 
 import numpy as np
 
-from vdcores.compiler import isa, shared_memory, signals
+from vdcores.compiler import compress, shared_memory, signals
 from vdcores.compiler.isa import NO_REGISTER, OPERAND_WARPS, Flag, Opcode, Stream
+from vdcores.compiler.lines import AFTER, BEFORE, BODY, control, in_order
+from vdcores.compiler.micrograph import MicroGraph
 from vdcores.compiler.place import Schedule
-from vdcores.compiler.program import LAUNCH, NOTE, Program
+from vdcores.compiler.program import LAUNCH, NOTE, Program, SharedMemory
+from vdcores.errors import InputError
 from vdcores.graph.tensor import Array
 from vdcores.settings import Settings
 
-# An instruction on its way into a program. Lines are sorted by their first fields, in this order.
-_LINE = np.dtype(
-    [
-        ("lane", "i8"),  # (entry * SMs + SM) * 4 + stream
-        ("block", "i4"),
-        ("part", "u1"),
-        ("order", "i8"),
-        ("task", "i4"),
-        ("label", "i4"),
-        ("code", isa.INSTRUCTION),
-    ]
-)
-_BEFORE, _BODY, _AFTER = range(3)
+MAX_LAUNCHES = 8192
 
 
 def encode(schedule: Schedule, settings: Settings, shared_bytes: int) -> Program:
-    graph = schedule.graph
-    task_entry, launches = _launches(schedule, settings.mode == "kernels")
-    lanes = (launches["entry"].max() + 1) * schedule.sms * len(Stream)
+    graph, kernels = schedule.graph, settings.mode == "kernels"
+    task_entry, launches = _launches(schedule, kernels)
     body = _body(schedule, task_entry)
-    _set_flags(body, schedule.task_gated | (settings.mode == "coupled"))
-    passes = graph.passes if settings.mode != "kernels" else np.ones_like(graph.passes)
-    ends = _control(Opcode.END, np.arange(lanes), len(passes), _AFTER)
-    lines = _sorted(np.concatenate([body, *_register_reads(schedule, body), _loops(body, passes), ends]))
+    _set_flags(body, schedule.task_gated | (settings.mode == "coupled" or not settings.flows))
+    rolled = _with_control(schedule, compress.roll(body, graph.passes, kernels), launches)
+    program = rolled
+    if settings.compression != "loops":
+        lines = compress.unroll(body, graph.passes, launches, schedule.sms)
+        each_its_own = np.array([(entry, 0) for entry in range(len(launches))], LAUNCH)
+        program = compress.split(_with_control(schedule, [lines], each_its_own), settings.compression == "none")
 
-    starts = np.searchsorted(lines["lane"], np.arange(lanes + 1)).astype(np.uint32)
-    entries = np.lib.stride_tricks.sliding_window_view(starts, len(Stream) + 1)[:: len(Stream)]
-    entries = np.ascontiguousarray(entries).reshape(-1, schedule.sms, len(Stream) + 1)
-    code, notes = lines["code"], np.zeros(len(lines), NOTE)
-    notes["label"] = lines["label"]
-
-    shared = shared_memory.plan(schedule, int(np.ptp(entries, axis=-1).max()) * code.itemsize, settings, shared_bytes)
+    code = program.instructions.copy()
+    shared = shared_memory.plan(schedule, int(np.ptp(program.entries, axis=-1).max()) * code.itemsize, settings, shared_bytes)
     loads = code["opcode"] == Opcode.LOAD_TILES
     code["warps"][loads] = shared_memory.tiles_in_flight(code["tile_bytes"][loads], settings, shared.slots)
     resolved: dict[str, int | str | bool] = {
-        "granularity": settings.granularity or shared_memory.TILE_BYTES,
         "in_flight": int((code["warps"] * code["tile_bytes"])[loads].max(initial=0)),
         "buffer": shared.slots * shared.slot_bytes,
         "instruction_cache": shared.caches_code,
         "weights": "bf16",
         "sms": schedule.sms,
     }
+    resolved = _tile_sizes(graph) | resolved
+    stages = compress.stages(graph, rolled)
+    return replace(program, code=code.tobytes(), shared=shared, resolved=resolved, stages=stages)
+
+
+def _tile_sizes(graph: MicroGraph) -> dict[str, int | str | bool]:
+    loads = graph.runs["stream"] == Stream.TILES
+    labels, first = np.unique(graph.runs["label"][loads], return_index=True)
+    sizes = graph.instructions["tile_bytes"][loads][first].tolist()
+    return {f"granularity.{graph.symbols.labels[n].operator}": size for n, size in zip(labels, sizes, strict=True)}
+
+
+def _with_control(schedule: Schedule, parts: list[Array], launches: Array) -> Program:
+    """A program of these lines, still without its shared memory."""
+    graph, lanes = schedule.graph, (launches["entry"].max() + 1) * schedule.sms * len(Stream)
+    ends = control(Opcode.END, np.arange(lanes), len(graph.passes), AFTER)
+    lines = in_order(np.concatenate([*parts, *_register_reads(schedule, parts[0]), ends]))
+    starts = np.searchsorted(lines["lane"], np.arange(lanes + 1)).astype(np.uint32)
+    entries = np.lib.stride_tricks.sliding_window_view(starts, len(Stream) + 1)[:: len(Stream)]
+    entries = np.ascontiguousarray(entries).reshape(-1, schedule.sms, len(Stream) + 1)
+    notes = np.zeros(len(lines), NOTE)
+    notes["label"], notes["iteration"] = lines["label"], lines["iteration"]
     sizes = graph.micro_ops, graph.dependencies
-    return Program(code.tobytes(), entries, launches, shared, graph.symbols, notes, *sizes, resolved)
+    return Program(lines["code"].tobytes(), entries, launches, SharedMemory(), graph.symbols, notes, *sizes, {})
 
 
 def _launches(schedule: Schedule, one_a_level: bool) -> tuple[Array, Array]:
@@ -61,6 +72,8 @@ def _launches(schedule: Schedule, one_a_level: bool) -> tuple[Array, Array]:
     if not one_a_level:
         return np.zeros(len(tasks), int), np.zeros(1, LAUNCH)
     levels, task_entry = np.unique(np.stack([tasks["block"], tasks["level"]], 1), axis=0, return_inverse=True)
+    if (count := schedule.graph.passes[levels[:, 0]].sum()) > MAX_LAUNCHES:
+        raise InputError(f"mode=kernels would take {count:,} launches, and the limit is {MAX_LAUNCHES:,}")
     launches = [
         (entry, iteration)
         for block, passes in enumerate(schedule.graph.passes)
@@ -80,11 +93,11 @@ def _body(schedule: Schedule, task_entry: Array) -> Array:
     bare, bare_stream = np.nonzero(absent)
     task, stream = np.append(graph.runs["task"], bare), np.append(graph.runs["stream"], bare_stream)
 
-    lines = _control(Opcode.PASS, (task_entry * schedule.sms + schedule.task_sm)[task] * len(Stream) + stream, 0, _BODY)
+    lines = control(Opcode.PASS, (task_entry * schedule.sms + schedule.task_sm)[task] * len(Stream) + stream, 0, BODY)
     lines["code"]["releases"] = 2**OPERAND_WARPS - 1
     lines["code"][: len(code)], lines["label"][: len(code)] = code, graph.runs["label"]
     lines["block"], lines["order"], lines["task"] = graph.tasks["block"][task], schedule.task_order[task], task
-    return _sorted(lines)
+    return in_order(lines)
 
 
 def _set_flags(body: Array, task_gated: Array) -> None:
@@ -105,25 +118,5 @@ def _register_reads(schedule: Schedule, body: Array) -> list[Array]:
         users = body[(register >= first) & (register < min(first + tensor.columns, NO_REGISTER))]
         users = users[np.unique(users["lane"], return_index=True)[1]]
         fields = {"index": first, "rows": tensor.columns, "buffer": symbols.buffer_of(tensor)}
-        reads.append(_control(Opcode.SET, users["lane"], users["block"], _BEFORE, **fields))
+        reads.append(control(Opcode.SET, users["lane"], users["block"], BEFORE, **fields))
     return reads
-
-
-def _loops(body: Array, passes: Array) -> Array:
-    looped = body[passes[body["block"]] > 1]
-    keys, lengths = np.unique(looped["lane"] * len(passes) + looped["block"], return_counts=True)
-    lane, block = np.divmod(keys, len(passes))
-    return _control(Opcode.LOOP, lane, block, _AFTER, offset=lengths, bytes=passes[block])
-
-
-def _control(opcode: Opcode, lane: Array, block: Array | int, part: int, **fields: Array | int) -> Array:
-    lines = np.zeros(len(lane), _LINE)
-    lines["lane"], lines["block"], lines["part"], lines["label"] = lane, block, part, -1
-    lines["code"] = isa.instructions([{"opcode": opcode}])
-    for name, values in fields.items():
-        lines["code"][name] = values
-    return lines
-
-
-def _sorted(lines: Array) -> Array:
-    return lines[np.lexsort([lines[key] for key in ("task", "order", "part", "block", "lane")])]

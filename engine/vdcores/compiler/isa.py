@@ -14,6 +14,7 @@ Size = TypeVar("Size", int, Array)
 
 OPERAND_WARPS = 6
 WARPS = COMPUTE_WARPS + OPERAND_WARPS + 2  # and one each for the tile flow and the store core
+MAX_FRAMES = 16
 MAX_PIECE_LOADS = 16
 REGISTERS = 32  # lane r of each warp holds register r
 NO_REGISTER = 255
@@ -37,12 +38,17 @@ class Opcode(IntEnum):
     LOOP = 1  # go back `offset` instructions until the body has run `bytes` times
     SET = 2  # read `rows` registers, from `index` on, out of a buffer
     PASS = 3  # hand on a frame that this core has nothing to do for
-    LOAD_TILES = 4  # bulk copies into the ring of slots
-    LOAD = 5  # a bulk copy of each row into the frame
-    LOAD_TAGGED = 6  # poll for tagged words, and put their values in the frame
-    STORE = 7
-    STORE_TAGGED = 8
-    COMPUTE = 9  # COMPUTE + n runs the program's nth routine
+    WAIT = 4  # poll for tagged words, and keep nothing: a dependency, not a micro-op
+    LOAD_TILES = 5  # bulk copies into the ring of slots
+    LOAD = 6  # a bulk copy of each row into the frame
+    LOAD_TAGGED = 7  # poll for tagged words, and put their values in the frame
+    STORE = 8
+    STORE_TAGGED = 9
+    COMPUTE = 10  # COMPUTE + n runs the program's nth routine
+
+
+POLLS = (Opcode.WAIT, Opcode.LOAD_TAGGED)
+TAGGED_MOVES = (*POLLS, Opcode.STORE_TAGGED)
 
 
 class Flag(IntFlag):
@@ -57,13 +63,12 @@ class Await(IntEnum):
     """What a virtual core can be stuck on, from cause to consequence."""
 
     TAG = 1
-    COPY = 2
-    OPERANDS = 3
-    TILE = 4
-    RESULT = 5
-    FRAME = 6
-    SLOT = 7
-    GATE = 8
+    OPERANDS = 2
+    TILE = 3
+    RESULT = 4
+    FRAME = 5
+    SLOT = 6
+    GATE = 7
 
 
 # A move's address is buffer + (offset + iteration * loop_stride) * ADDRESS_UNIT + reg[index] * stride.
@@ -117,7 +122,7 @@ def run_bytes(code: Array, registers: Array) -> Array:
 def micro_op_counts(code: Array, sizes: Array) -> Array:
     """One for each tile of a run. A compute instruction is a micro-op even when its run is empty."""
     tiles = np.where(code["tile_bytes"] > 0, -(-sizes // np.maximum(code["tile_bytes"], 1)), 1)
-    return np.maximum(tiles, code["opcode"] >= Opcode.COMPUTE) * (code["opcode"] > Opcode.PASS)
+    return np.maximum(tiles, code["opcode"] >= Opcode.COMPUTE) * (code["opcode"] > Opcode.WAIT)
 
 
 def frame_pitch(row_bytes: Size) -> Size:
@@ -131,6 +136,7 @@ class Routine:
 
     op: Op
     dtypes: tuple[np.dtype[Any], ...]
+    rows: int
     vectors: tuple[bool, ...]  # which operands have one row that serves all sequences
     streams: bool
 
@@ -138,6 +144,6 @@ class Routine:
         """An instruction's operands: offset in the frame, rows, columns and type."""
         fields = zip(one["operand_frame"].tolist(), one["operand_columns"].tolist(), strict=True)
         return [
-            (at * FRAME_UNIT, 1 if vector else int(one["rows"]), columns, dtype)
+            (at * FRAME_UNIT, 1 if vector else self.rows, columns, dtype)
             for (at, columns), dtype, vector in zip(fields, self.dtypes, self.vectors, strict=False)
         ]

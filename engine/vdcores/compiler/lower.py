@@ -1,13 +1,14 @@
 """Graph to MicroGraph: tensor ops become load, compute and store micro-ops with explicit dependencies."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from itertools import groupby
 from typing import TypeVar
 
 import numpy as np
 
 from vdcores.compiler import isa
-from vdcores.compiler.cut import cut_level
+from vdcores.compiler.cut import MAX_TASKS, cut_level
 from vdcores.compiler.fuse import Stage, exported, fuse, split_ops
 from vdcores.compiler.isa import Opcode, Routine, Stream
 from vdcores.compiler.memory import Memory
@@ -17,26 +18,26 @@ from vdcores.errors import InputError
 from vdcores.graph.graph import Graph
 from vdcores.graph.tensor import Array, Role, Tensor
 from vdcores.ops.base import Region
+from vdcores.settings import Settings
 
 T = TypeVar("T")
 
-MAX_TASKS = 100_000  # in the rolled graph
 MAX_ROUTINES = 256 - Opcode.COMPUTE
 
 
-def lower(graph: Graph, sms: int, tile_bytes: int, fusion: bool) -> MicroGraph:
+def lower(graph: Graph, sms: int, tile_bytes: Mapping[str, int], settings: Settings) -> MicroGraph:
     graph = split_ops(graph, sms)
     needed = exported(graph)
-    blocks = [fuse(block, needed, fusion) for block in graph.blocks]
+    blocks = [fuse(block, needed, settings.fusion) for block in graph.blocks]
     memory = Memory(graph, {tensor for stages in blocks for stage in stages for tensor in stage.loaded})
 
     def make(stage: Stage, region: Region) -> Task:
-        return Task(stage, memory, needed, tile_bytes).make(region)
+        return Task(stage, memory, needed, tile_bytes, settings.wait == "operator").make(region)
 
     tasks: list[tuple[int, Task]] = []
     for number, stages in enumerate(blocks):
         for _, level in groupby(stages, lambda stage: stage.level):
-            tasks += [(number, task) for task in cut_level(list(level), sms, make)]
+            tasks += [(number, task) for task in cut_level(list(level), sms, tile_bytes, make)]
             if len(tasks) > MAX_TASKS:
                 raise InputError(f"the graph makes over {MAX_TASKS} tasks; roll its layers into a repeat")
     return _columns(graph, memory, tasks)

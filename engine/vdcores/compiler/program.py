@@ -1,6 +1,6 @@
 """A program: the bytes that both back ends run, and what it takes to read them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -8,8 +8,8 @@ from vdcores.compiler.isa import INSTRUCTION
 from vdcores.compiler.micrograph import Symbols
 from vdcores.graph.tensor import Array
 
-# Beside each instruction, for people: no back end's behaviour depends on it. An instruction that was
-# expanded from a loop or a run of tiles says which pass and tile it is.
+# Beside each instruction, for people: no back end's behaviour depends on it. `iteration` is the pass of
+# the graph's repeated block, or -1 if the program's own loop counts it; `tile` is the first of its run.
 NOTE = np.dtype([("label", "i4"), ("iteration", "i4"), ("tile", "i4")])
 
 LAUNCH = np.dtype([("entry", "i4"), ("iteration", "i4")])
@@ -19,13 +19,13 @@ LAUNCH = np.dtype([("entry", "i4"), ("iteration", "i4")])
 class SharedMemory:
     """One SM's shared memory: barriers, then cached instructions, then frames, then slots."""
 
-    code_at: int
-    frames_at: int
-    frames: int
-    frame_bytes: int
-    slots_at: int
-    slots: int
-    slot_bytes: int
+    code_at: int = 0
+    frames_at: int = 0
+    frames: int = 0
+    frame_bytes: int = 0
+    slots_at: int = 0
+    slots: int = 0
+    slot_bytes: int = 0
 
     @property
     def caches_code(self) -> bool:
@@ -34,6 +34,17 @@ class SharedMemory:
     @property
     def total_bytes(self) -> int:
         return self.slots_at + self.slots * self.slot_bytes
+
+
+@dataclass(frozen=True)
+class Stage:
+    """What a program has to write down at one level of compression."""
+
+    name: str
+    micro_ops: int  # a run of tiles, or the body of a loop, is written once
+    dependencies: int
+    signals: int  # instructions that wait for another task
+    bytes: int
 
 
 @dataclass(frozen=True)
@@ -47,6 +58,8 @@ class Program:
     micro_ops: int
     dependencies: int
     resolved: dict[str, int | str | bool]  # what each `auto` came to
+    reasons: dict[str, str] = field(default_factory=dict)  # and why
+    stages: tuple[Stage, ...] = ()
 
     @property
     def instructions(self) -> Array:

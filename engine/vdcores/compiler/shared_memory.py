@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from vdcores.compiler.isa import OPERAND_WARPS
+from vdcores.compiler.isa import MAX_FRAMES, OPERAND_WARPS
 from vdcores.compiler.place import Schedule
 from vdcores.compiler.program import SharedMemory
 from vdcores.errors import InputError
@@ -15,7 +15,6 @@ _IN_FLIGHT_BYTES = 32 * 1024  # less starves the stream; more makes every poll q
 _MAX_CACHED_CODE_BYTES = 32 * 1024
 _BARRIER_BYTES = 8
 _MAX_SLOTS = 128
-_MAX_FRAMES = 16
 
 
 def plan(schedule: Schedule, code_bytes: int, settings: Settings, capacity: int) -> SharedMemory:
@@ -27,7 +26,7 @@ def plan(schedule: Schedule, code_bytes: int, settings: Settings, capacity: int)
     frames = _frames(schedule, frame_bytes, settings, capacity)
 
     most_slots = min(capacity // slot_bytes, _MAX_SLOTS) if tiles.any() else 1
-    code_at = round_up(_BARRIER_BYTES * (2 * most_slots + 3 * frames + OPERAND_WARPS + 1), 128)
+    code_at = round_up(_BARRIER_BYTES * (2 * most_slots + 3 * MAX_FRAMES + OPERAND_WARPS + 4), 128)
     cached = settings.instruction_cache and code_bytes <= _MAX_CACHED_CODE_BYTES
     frames_at = code_at + round_up(code_bytes * cached, 128)
     slots_at = frames_at + frames * frame_bytes
@@ -53,7 +52,7 @@ def _frames(schedule: Schedule, frame_bytes: int, settings: Settings, capacity: 
     level = tasks["block"].astype(int) * (tasks["level"].max() + 1) + tasks["level"]
     independent = np.unique(level * schedule.sms + schedule.task_sm, return_counts=True)[1].max()
     room = capacity // 4 if tasks["streamed_bytes"].any() else min(settings.buffer or capacity, capacity * 3 // 4)
-    return int(max(1, min(independent, room // frame_bytes, _MAX_FRAMES)))
+    return int(max(1, min(independent, room // frame_bytes, MAX_FRAMES)))
 
 
 def tiles_in_flight(tile_bytes: Array, settings: Settings, slots: int) -> Array:

@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 
-from vdcores.compiler.isa import MAX_PIECE_LOADS, OPERAND_WARPS, Flag, Opcode, Stream
+from vdcores.compiler.isa import MAX_PIECE_LOADS, OPERAND_WARPS, POLLS, Flag, Opcode, Stream
 from vdcores.compiler.micrograph import MicroGraph
 from vdcores.graph.tensor import Array
 
@@ -32,7 +32,7 @@ def assign_warps(code: Array, graph: MicroGraph) -> None:
     loads = np.flatnonzero(graph.runs["stream"] == Stream.OPERANDS)
     if not len(loads):
         return
-    tagged_bytes = (code["bytes"] * code["rows"] * (code["opcode"] == Opcode.LOAD_TAGGED))[loads]
+    tagged_bytes = (code["bytes"] * code["rows"] * np.isin(code["opcode"], POLLS))[loads]
     tasks = np.split(tagged_bytes, np.flatnonzero(np.diff(graph.runs["task"][loads])) + 1)
     shares = np.array([share for sizes in tasks for share in _share_warps(tuple(sizes.tolist()))])
     code["first_warp"][loads], code["warps"][loads], code["releases"][loads] = shares.T

@@ -1,11 +1,13 @@
 """One task: the micro-ops that make one region of a stage's result, sharing one frame of shared memory."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from vdcores.analysis.trace import Label
+from vdcores.compiler import isa
 from vdcores.compiler.fuse import Stage
 from vdcores.compiler.isa import ADDRESS_UNIT, FRAME_UNIT, NO_REGISTER, Opcode, Routine, Stream, frame_pitch
 from vdcores.compiler.memory import Memory, Place
@@ -49,7 +51,8 @@ class Task:
     stage: Stage
     memory: Memory
     needed: set[Tensor]  # results to store even if they are fused
-    tile_bytes: int
+    tile_bytes: Mapping[str, int]  # by operator
+    waits_for_operators: bool = False  # and not only for the chunks that it reads
     runs: list[TileRun] = field(default_factory=list)
     frame_bytes: int = 0
     widest: int = 0  # columns of the widest operand
@@ -90,13 +93,13 @@ class Task:
         fields = tiles | {
             "rows": len(region.rows),
             "results": len(results),
-            "offset": region.columns.start,
+            "offset": region.columns.start * op.knows_column,
             "frame": self._reserve(op.scratch_bytes(region)) // FRAME_UNIT,
             "operand_frame": [value.offset // FRAME_UNIT for value in operands],
             "operand_columns": [value.columns for value in operands],
         }
         vectors = tuple(value.rows < len(region.rows) for value in operands)
-        routine = Routine(op, tuple(value.dtype for value in operands), vectors, streams=bool(stream))
+        routine = Routine(op, tuple(value.dtype for value in operands), len(region.rows), vectors, streams=bool(stream))
         self.runs.append(TileRun(Stream.COMPUTE, routine, Label(node.name, op.mnemonic, ""), fields, tuple(after)))
         if stream and stream.keeps:
             assert isinstance(stream.rows, Index)
@@ -107,7 +110,7 @@ class Task:
     def _load_tiles(self, node: Node, stream: base.Stream) -> dict[str, int]:
         """Returns the fields that tell a compute instruction which tiles to expect."""
         pitch = stream.layout.pitch(stream.tensor)
-        tiles = {"tile_bytes": max(1, round(self.tile_bytes / stream.unit_bytes)) * stream.unit_bytes}
+        tiles = {"tile_bytes": max(1, round(self.tile_bytes[node.name] / stream.unit_bytes)) * stream.unit_bytes}
         if isinstance(stream.rows, Index):
             tiles |= {"length": self.memory.register(stream.rows), "stride": pitch}
         else:
@@ -123,6 +126,10 @@ class Task:
 
     def _load(self, reader: Node, held: Held) -> _Value:
         place, region = self.memory.place(held.tensor), held.region
+        whole = Held(held.tensor, Region(*map(range, held.tensor.shape))) if place.layout is TAGGED else held
+        if self.waits_for_operators and whole != held:
+            nowhere = _Value(0, len(whole.region.rows), held.tensor.columns, held.tensor.dtype)
+            self._move(Stream.OPERANDS, Opcode.WAIT, reader, held.tensor, nowhere, _region_address(place, whole), whole)
         value = self._allocate(len(region.rows), len(region.columns), held.tensor.dtype, 1)
         opcode = Opcode.LOAD_TAGGED if place.layout is TAGGED else Opcode.LOAD
         self._move(Stream.OPERANDS, opcode, reader, held.tensor, value, _region_address(place, held), held)
@@ -161,7 +168,7 @@ class Task:
         size = round_up(value.row_bytes, 16 if opcode is Opcode.LOAD else 8)
         fields = address | {"rows": value.rows, "bytes": size, "frame": value.offset // FRAME_UNIT}
         after = value.made_by if stream is Stream.STORE else ()
-        tagged = held if opcode in (Opcode.LOAD_TAGGED, Opcode.STORE_TAGGED) else None
+        tagged = held if opcode in isa.TAGGED_MOVES else None
         label = Label(node.name, opcode.name.lower(), tensor.name)
         runs = self._late if opcode is Opcode.STORE else self.runs
         runs.append(TileRun(stream, opcode, label, fields, after, tagged))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from vdcores.compiler.decode import Steps, decode, overlaps
-from vdcores.compiler.isa import FRAME_UNIT, Flag, Opcode, Stream, frame_pitch
+from vdcores.compiler.isa import FRAME_UNIT, TAGGED_MOVES, Flag, Opcode, Stream, frame_pitch
 from vdcores.compiler.program import Program
 from vdcores.errors import RunError
 from vdcores.graph.tensor import Array
@@ -30,13 +30,13 @@ def _in_bounds(steps: Steps) -> None:
     unknown = code["opcode"] >= Opcode.COMPUTE + len(steps.program.symbols.routines)
     _refuse(steps, np.flatnonzero(unknown), "has an opcode that no routine stands for")
     sizes = np.array([buffer.size for buffer in steps.program.symbols.buffers])
-    tagged = np.isin(code["opcode"], (Opcode.LOAD_TAGGED, Opcode.STORE_TAGGED))
+    tagged = np.isin(code["opcode"], TAGGED_MOVES)
     rows = code["rows"].astype(int)
     end = steps.address + (rows - 1) * code["pitch"] + (steps.size << tagged)
     moves = (steps.stream != Stream.COMPUTE) & (code["opcode"] != Opcode.PASS)
     _refuse(steps, np.flatnonzero(moves & (end > sizes[code["buffer"]])), "goes past the end of its buffer")
     frame_end = code["frame"].astype(int) * FRAME_UNIT + rows * frame_pitch(steps.size)
-    framed = moves & (steps.stream != Stream.TILES)
+    framed = moves & (code["opcode"] > Opcode.LOAD_TILES)
     _refuse(steps, np.flatnonzero(framed & (frame_end > shared.frame_bytes)), "goes past the end of its frame")
     _refuse(steps, np.flatnonzero(code["tile_bytes"] > shared.slot_bytes), "has tiles larger than a slot")
 

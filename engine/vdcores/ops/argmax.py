@@ -37,6 +37,7 @@ class ArgmaxChunks(Op):
 
     mnemonic = "argmax_chunks"
     fusion = Fusion.CONSUMER
+    knows_column = True
 
     chunk: int
 

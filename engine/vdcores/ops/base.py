@@ -92,6 +92,7 @@ class Op(ABC):
 
     mnemonic: ClassVar[str]
     fusion: ClassVar[Fusion] = Fusion.ELEMENTWISE
+    knows_column: ClassVar[bool] = False  # the arithmetic depends on where in the result its task is
     one_unit_a_task: ClassVar[bool] = False  # a task takes one sequence and `unit` columns, no more
 
     @abstractmethod

@@ -26,7 +26,7 @@ _NUMBERS = (*(field.name for field in dataclasses.fields(SharedMemory)), "iterat
 ARGUMENT = np.dtype([(name, "u8") for name in _POINTERS] + [(name, "u4") for name in _NUMBERS])
 
 _CONSTANTS = {
-    isa: ("OPERAND_WARPS", "WARPS", "MAX_PIECE_LOADS", "NO_REGISTER", "ADDRESS_UNIT", "FRAME_UNIT"),
+    isa: ("OPERAND_WARPS", "WARPS", "MAX_FRAMES", "MAX_PIECE_LOADS", "NO_REGISTER", "ADDRESS_UNIT", "FRAME_UNIT"),
     base: ("COMPUTE_WARPS", "EXCHANGE_BYTES", "SUMS_AT_ONCE"),
 }
 _TYPES = {BF16: "bf16", F32: "float", I32: "int"}
@@ -51,7 +51,7 @@ def routines_header(routines: tuple[Routine, ...]) -> str:
     """Only numbers and the names of op classes reach the source, never a user's text."""
     modules = sorted({type(routine.op).__module__.rpartition(".")[2] for routine in routines})
     cases = [
-        f"CASE({n}, {type(routine.op).__name__}<Constants{n}>, {int(routine.streams)})"
+        f"CASE({n}, {type(routine.op).__name__}<Constants{n}>, {routine.rows}, {int(routine.streams)})"
         for n, routine in enumerate(routines)
     ]
     return "\n".join(

@@ -11,6 +11,7 @@ from platformdirs import user_cache_path
 
 from vdcores.backends.cuda.device import COMPUTE_CAPABILITY
 from vdcores.backends.cuda.headers import isa_header, routines_header
+from vdcores.compiler.isa import Flag
 from vdcores.compiler.program import Program
 from vdcores.errors import RunError
 from vdcores.paths import data_folder
@@ -36,7 +37,8 @@ class Cubin:
 def compile_engine(program: Program, trace: bool) -> Cubin:
     """The kernel with the ops that this program uses. Sizes, tiles and SM counts are not in it."""
     headers = {"isa.h": isa_header(), "routines.h": routines_header(program.symbols.routines)}
-    return compile_file("engine.cu", headers, TRACE=trace, CACHE_CODE=program.shared.caches_code)
+    tile_by_tile = (program.instructions["flags"] & Flag.MORE.value).any()
+    return compile_file("engine.cu", headers, TRACE=trace, TILE_BY_TILE=tile_by_tile, CACHE_CODE=program.shared.caches_code)
 
 
 def compile_file(name: str, generated: dict[str, str], **macros: int) -> Cubin:

@@ -1,5 +1,6 @@
 """A program on a GPU."""
 
+from collections.abc import Callable
 from dataclasses import asdict
 from functools import cached_property
 
@@ -11,7 +12,7 @@ from vdcores.analysis.trace import Trace
 from vdcores.backends.cuda import floor
 from vdcores.backends.cuda.headers import ARGUMENT
 from vdcores.backends.cuda.jit import compile_engine
-from vdcores.backends.machine import Machine, Timing
+from vdcores.backends.machine import Loaded, Machine, Timing
 from vdcores.backends.spans import build_trace
 from vdcores.backends.stuck import Stall, stuck_error
 from vdcores.compiler.isa import WARPS, Await, Stream
@@ -25,37 +26,55 @@ _REPEATS = 50
 
 
 class CudaMachine(Machine):
-    """While it is open, its GPU is the calling thread's current device."""
+    """Opening it makes its GPU the calling thread's current device."""
 
     xp = cp
 
-    def __init__(self, program: Program, weights: Weights, gpu: Gpu, device: int) -> None:
-        super().__init__(program, weights, gpu)
+    def __init__(self, program: Program, weights: Weights, gpu: Gpu, loaded: Loaded, device: int) -> None:
+        super().__init__(program, weights, gpu, loaded)
         self.device = cp.cuda.Device(device)
-        self.device.__enter__()
+        self.device.use()
         self._code = cp.asarray(np.frombuffer(program.code, np.uint8))
         self._entries = cp.asarray(program.entries)
         self._abort = cp.zeros(1, np.uint32)
         self._stalls = cupyx.zeros_pinned((program.sms, WARPS, 4), np.uint32)
-        self._kernels: dict[bool, cp.RawKernel] = {}
 
     def step(self) -> None:
         self.launch()
         self._finish()
 
-    def launch(self, trace: tuple[Array, Array] | None = None) -> None:
-        """Enqueues a step. `trace` is its records, and where each launch's streams start in them."""
-        program, kernel = self.program, self._kernel(trace is not None)
-        argument = self._argument.copy()
-        argument["tag"] = self.next_tag()
-        for number, (entry, iteration) in enumerate(program.launches.tolist()):
-            argument["entry"] = self._entries.data.ptr + entry * self._entries.strides[0]
-            argument["iteration"] = iteration
-            if trace:
-                records, starts = trace
-                argument["trace"] = records.data.ptr
-                argument["trace_starts"] = starts.data.ptr + number * starts.strides[0]
-            kernel((program.sms,), (32 * WARPS,), (argument,), shared_mem=program.shared.total_bytes)
+    @cached_property
+    def launch(self) -> Callable[[], None]:
+        """Enqueues a step on the current stream."""
+        return self._launcher(None)
+
+    def _launcher(self, trace: tuple[Array, Array] | None) -> Callable[[], None]:
+        """`trace` is the records, and where each launch's streams start in them."""
+        program, several = self.program, len(self.program.launches) > 1
+        # A cooperative launch starts all blocks or none, so no SM waits for one that is not running.
+        path = compile_engine(program, trace is not None).path
+        kernel = cp.RawModule(path=str(path), enable_cooperative_groups=not several).get_function("engine")
+        kernel.max_dynamic_shared_size_bytes = self.gpu.shared_bytes
+        arguments = np.repeat(self._argument, len(program.launches))
+        arguments["entry"] = self._entries.data.ptr + program.launches["entry"].astype(int) * self._entries.strides[0]
+        arguments["iteration"] = program.launches["iteration"]
+        if trace:
+            records, starts = trace
+            arguments["trace"] = records.data.ptr
+            arguments["trace_starts"] = starts.data.ptr + np.arange(len(arguments)) * starts.strides[0]
+
+        def enqueue() -> None:
+            arguments["tag"] = self.next_tag()
+            for argument in arguments[:, None]:
+                kernel((program.sms,), (32 * WARPS,), (argument,), shared_mem=program.shared.total_bytes)
+
+        if not several:
+            return enqueue
+        # A CUDA graph replays one tag for ever. That is safe here: every wait is for an earlier launch.
+        with cp.cuda.Stream(non_blocking=True) as stream:
+            stream.begin_capture()
+            enqueue()
+            return stream.end_capture().launch
 
     def measure(self, repeats: int | None, cold: bool) -> Timing:
         self.step()  # a stuck program fails here, once
@@ -71,7 +90,7 @@ class CudaMachine(Machine):
         firsts = np.append(0, np.cumsum(steps.micro_ops * warps))
         records = cp.zeros((firsts[-1], 4), np.uint32)
         starts = cp.asarray(np.ascontiguousarray(firsts[steps.launch_starts].T, np.uint32))
-        (traced_us,) = floor.time_us(lambda: self.launch((records, starts)), 1, cold)
+        (traced_us,) = floor.time_us(self._launcher((records, starts)), 1, cold)
         self._finish()
 
         stamps = records.get()
@@ -92,8 +111,9 @@ class CudaMachine(Machine):
 
     def close(self) -> None:
         super().close()
+        vars(self).pop("launch", None)
+        vars(self).pop("_argument", None)
         cp.get_default_memory_pool().free_all_blocks()
-        self.device.__exit__()
 
     @cached_property
     def _argument(self) -> Array:
@@ -107,15 +127,6 @@ class CudaMachine(Machine):
             "deadline_ns": DEADLINE_S * 1e9,
         }
         return np.array([tuple(fields.get(name, 0) for name in ARGUMENT.names or ())], ARGUMENT)
-
-    def _kernel(self, trace: bool) -> cp.RawKernel:
-        if trace not in self._kernels:
-            # A cooperative launch starts all blocks or none, so no SM waits for one that is not running.
-            path = compile_engine(self.program, trace).path
-            kernel = cp.RawModule(path=str(path), enable_cooperative_groups=True).get_function("engine")
-            kernel.max_dynamic_shared_size_bytes = self.gpu.shared_bytes
-            self._kernels[trace] = kernel
-        return self._kernels[trace]
 
     def _finish(self) -> None:
         cp.cuda.get_current_stream().synchronize()

@@ -10,7 +10,7 @@ from vdcores.compiler.isa import OPERAND_WARPS, Await, Stream
 from vdcores.graph.tensor import Array
 
 _TILES, _OPERANDS, _COMPUTE, _STORE = map(int, Stream)
-_TAG, _, _FOR_OPERANDS, _TILE, _RESULT, _FRAME, _SLOT, _GATE = map(int, Await)
+_TAG, _FOR_OPERANDS, _TILE, _RESULT, _FRAME, _SLOT, _GATE = map(int, Await)
 _DISPATCH_NS = 30.0
 
 WORK = np.dtype(
@@ -22,6 +22,7 @@ WORK = np.dtype(
         ("first", "?"),
         ("last", "?"),
         ("gate", "?"),
+        ("more", "?"),
         ("tagged", "?"),
         ("first_warp", "i8"),
         ("warps", "i8"),
@@ -122,7 +123,7 @@ def run_launch(
                 port_free[sm] = max(port_free[sm], start) + size / rules.sm_bytes_per_ns
                 end = landed[sm, slot] = max(memory_free, port_free[sm]) + rules.memory_latency_ns
                 count[lane] += 1
-            elif stream == _OPERANDS and w.micro_ops:
+            elif stream == _OPERANDS and w.warps:
                 visible, missing = _visible(step, waits, ended)
                 if missing != -1:
                     awaited[lane] = _TAG

@@ -7,7 +7,7 @@ import numpy as np
 from vdcores.backends.sim.events import WORK, Rules, run_launch
 from vdcores.backends.stuck import Stall, stuck_error
 from vdcores.compiler.decode import Steps
-from vdcores.compiler.isa import Await, Flag, Opcode
+from vdcores.compiler.isa import POLLS, Await, Flag, Opcode
 from vdcores.gpus import Gpu
 from vdcores.graph.tensor import Array
 
@@ -45,15 +45,15 @@ def _work(steps: Steps, gpu: Gpu) -> Array:
     computes = code["opcode"] >= Opcode.COMPUTE
     work["micro_ops"], work["span"] = steps.micro_ops, np.cumsum(steps.micro_ops) - steps.micro_ops
     work["bytes"] = steps.size * np.where(computes, 1, code["rows"])
-    for flag in Flag.FIRST, Flag.LAST, Flag.GATE:
+    for flag in Flag.FIRST, Flag.LAST, Flag.GATE, Flag.MORE:
         work[str(flag.name).lower()] = code["flags"] & flag.value
-    work["tagged"] = code["opcode"] == Opcode.LOAD_TAGGED
+    work["tagged"] = np.isin(code["opcode"], POLLS)
     for name in "tile_bytes", "first_warp", "warps":
         work[name] = code[name]
     last_tile = steps.size - (steps.micro_ops - 1) * code["tile_bytes"]
     for number, routine in enumerate(steps.program.symbols.routines):
         ours, op = code["opcode"] == Opcode.COMPUTE + number, routine.op
-        work["once_ns"][ours] = op.once_ns(code[ours], gpu.clock_ghz)
+        work["once_ns"][ours] = op.once_ns(code[ours], gpu.clock_ghz) * ~work["more"][ours]
         work["tile_ns"][ours] = op.tile_ns(code[ours], code["tile_bytes"][ours], gpu.clock_ghz)
         work["last_tile_ns"][ours] = op.tile_ns(code[ours], last_tile[ours], gpu.clock_ghz)
     return work

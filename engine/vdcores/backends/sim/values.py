@@ -16,8 +16,9 @@ class Values:
     def __init__(self, steps: Steps, memory: list[Array], tag: int) -> None:
         self.steps, self.memory, self.tag = steps, memory, tag
         shared, sms = steps.program.shared, steps.program.sms
-        self.frames = np.empty((sms, shared.frames, shared.frame_bytes), np.uint8)
+        self.frames = np.full((sms, shared.frames, shared.frame_bytes), _POISON, np.uint8)
         self.runs: list[deque[Array]] = [deque() for _ in range(sms)]  # of tiles, waiting for the compute core
+        self.taken: list[list[Array]] = [[] for _ in range(sms)]  # by the op that it is running
 
     def execute(self, order: Array) -> None:
         steps = self.steps
@@ -30,6 +31,8 @@ class Values:
                 self._compute(step, frame)
             else:
                 self._move(step, frame)
+            if steps.stream[step] == Stream.STORE and steps.code["flags"][step] & Flag.LAST.value:
+                frame.fill(_POISON)
 
     def _device_rows(self, step: int, row_bytes: int) -> Array:
         one = self.steps.code[step]
@@ -51,17 +54,20 @@ class Values:
             return
         if tagged and (tags != self.tag).any():
             raise RunError(f"{self.steps.describe(step)} read data that this step has not written")
-        if one["flags"] & Flag.FIRST.value:
-            frame.fill(_POISON)
         held[...] = stored
 
     def _compute(self, step: int, frame: Array) -> None:
         one = self.steps.code[step]
         routine = self.steps.program.symbols.routines[one["opcode"] - Opcode.COMPUTE]
+        taken = self.taken[self.steps.sm[step]]
+        if routine.streams and self.steps.size[step]:
+            taken.append(self.runs[self.steps.sm[step]].popleft())
+        if one["flags"] & Flag.MORE.value:
+            return
         operands = [_matrix(frame, *operand) for operand in routine.operands(one)]
         results, held = operands[: one["results"]], operands[one["results"] :]
-        streams = routine.streams and self.steps.size[step]
-        streamed = self.runs[self.steps.sm[step]].popleft() if streams else np.empty(0, np.uint8)
+        streamed = np.concatenate(taken) if len(taken) > 1 else taken[0] if taken else np.empty(0, np.uint8)
+        taken.clear()
         columns = range(one["offset"], one["offset"] + one["operand_columns"][0])
         values = routine.op.execute([x.astype(np.float32) for x in held], streamed.view(np.uint16), columns)
         for result, value in zip(results, values, strict=True):
