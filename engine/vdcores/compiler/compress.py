@@ -1,0 +1,157 @@
+"""The three levels of compression. All have the same micro-ops, on the same SMs, in the same order.
+
+none:  an instruction for each micro-op, and a WAIT for each dependency on another task.
+edges: the WAITs go, since the tags that a load checks are one signal for all its producers.
+loops: one instruction for a run of tiles, and a loop for repeated layers or evenly strided tasks.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from vdcores.compiler import isa
+from vdcores.compiler.decode import decode, ramp
+from vdcores.compiler.isa import ADDRESS_UNIT, NO_REGISTER, POLLS, Flag, Opcode, Stream
+from vdcores.compiler.lines import AFTER, BODY, control
+from vdcores.compiler.micrograph import MicroGraph
+from vdcores.compiler.program import Program, Stage
+from vdcores.errors import InputError
+from vdcores.graph.tensor import Array
+
+MAX_INSTRUCTIONS = 12_000_000
+_ONCE = (Opcode.SET, Opcode.END)  # run once a launch, whatever the loops
+
+
+def roll(body: Array, passes: Array, launched: bool) -> list[Array]:
+    """The lines that stay, then their LOOPs. With `launched`, each pass of a block is a launch instead."""
+    repeated = passes[body["block"]] > 1
+    layers, (kept, strided) = body[repeated], _roll_strides(body[~repeated])
+    layers["iteration"] = -1
+    keys, lengths = np.unique(layers["lane"] * len(passes) + layers["block"], return_counts=True)
+    lane, block = np.divmod(keys, len(passes))
+    loops = control(Opcode.LOOP, lane, block, AFTER, offset=lengths, bytes=passes[block])
+    return [np.concatenate([layers, kept]), strided, *([] if launched else [loops])]
+
+
+def _roll_strides(lines: Array) -> tuple[Array, Array]:
+    """Folds consecutive tasks whose instructions differ only by a constant step in their addresses."""
+    if not len(lines):
+        return lines, lines
+    starts = np.flatnonzero(np.diff(lines["task"], prepend=-1) | np.diff(lines["lane"], prepend=-1))
+    lengths = np.diff(starts, append=len(lines))
+    group = np.repeat(np.arange(len(starts)), lengths)
+    twin = np.maximum(np.arange(len(lines)) - lengths[group], 0)  # the same line of the task before
+
+    rest = lines["code"].copy()
+    step = rest["offset"].astype(int) - rest["offset"][twin]
+    rest["offset"] = 0
+    words = rest.view(np.uint64).reshape(len(rest), -1)
+    alike = (words == words[twin]).all(1) & np.where(rest["opcode"] < Opcode.COMPUTE, step >= 0, step == 0)
+    for key in "lane", "block", "label":
+        alike &= lines[key] == lines[key][twin]
+    follows = np.logical_and.reduceat(alike, starts) & (np.diff(lengths, prepend=0) == 0)
+    steady = np.logical_and.reduceat(step == step[twin], starts)
+    heads = np.flatnonzero(~follows | np.roll(follows, 1) & ~steady)
+    counts = np.diff(heads, append=len(starts))
+
+    pays = (counts - 1) * lengths[heads] > 1
+    folded, heads, counts = np.repeat(pays, counts), heads[pays], counts[pays]
+    bodies = np.repeat(starts[heads], lengths[heads]) + ramp(lengths[heads])
+    lines["code"]["loop_stride"][bodies] = step[bodies + lengths[group[bodies]]]
+    last = lines[starts[heads] + lengths[heads] - 1]
+    loops = control(Opcode.LOOP, last["lane"], last["block"], BODY, offset=lengths[heads], bytes=counts)
+    loops["order"], loops["task"] = last["order"], last["task"]
+    folded[heads] = False
+    return lines[~folded[group]], loops
+
+
+def unroll(body: Array, passes: Array, launches: Array, sms: int) -> Array:
+    """A line for each pass, with an entry point of its own for each launch."""
+    counts = passes[body["block"]]
+    lines = np.repeat(body, counts)
+    code, lines["iteration"] = lines["code"], ramp(counts)
+    code["offset"] += (lines["iteration"] * code["loop_stride"]).astype(np.uint32)
+    code["loop_stride"] = 0
+    if len(launches) > 1:
+        launch = np.zeros((launches["entry"].max() + 1, passes.max()), int)
+        launch[launches["entry"], launches["iteration"]] = np.arange(len(launches))
+        entry, within = np.divmod(lines["lane"], sms * len(Stream))
+        lines["lane"] = launch[entry, lines["iteration"]] * sms * len(Stream) + within
+    return lines
+
+
+def split(program: Program, waits: bool) -> Program:
+    """From a program with no loops: an instruction for each tile and, with `waits`, for each dependency."""
+    program = _with_waits(program) if waits else program
+    code = program.instructions
+    counts = _pieces(code)
+    program, tile = _repeated(program, counts), ramp(counts)
+    code, cut, last = program.instructions.copy(), np.repeat(counts > 1, counts), np.diff(tile, append=0) <= 0
+    at = (tile * code["tile_bytes"]).astype(np.uint32)
+    code["bytes"][cut] = np.minimum(code["bytes"] - at, code["tile_bytes"])[cut]
+    code["offset"] += at // ADDRESS_UNIT * (code["opcode"] == Opcode.LOAD_TILES)
+    code["flags"][tile > 0] &= Flag.LAST.value
+    code["flags"][~last] &= (~Flag.LAST).value
+    code["flags"][~last & (code["opcode"] >= Opcode.COMPUTE)] |= Flag.MORE.value
+    program.notes["tile"] = tile
+    return replace(program, code=code.tobytes())
+
+
+def _pieces(code: Array) -> Array:
+    """A run whose length is read on the device stays one instruction."""
+    fixed = (code["tile_bytes"] > 0) & (code["length"] == NO_REGISTER)
+    return np.where(fixed, np.maximum(isa.micro_op_counts(code, code["bytes"].astype(int)), 1), 1)
+
+
+def _with_waits(program: Program) -> Program:
+    """Before each poll, a WAIT on one word of each store that it depends on."""
+    steps = decode(program)
+    over = steps.hand_overs
+    reads = np.repeat(np.arange(len(over.readers)), over.stop - over.first)
+    store = over.writers[over.first[reads] + ramp(over.stop - over.first)]
+    load, store = np.divmod(np.unique(over.readers[reads] * len(steps) + store), len(steps))
+
+    counts = 1 + np.bincount(steps.pc[load], minlength=len(program.notes))
+    program, number = _repeated(program, counts), ramp(counts)
+    code, added = program.instructions.copy(), number < np.repeat(counts - 1, counts)
+    store = store[np.argsort(steps.pc[load], kind="stable")]
+    code["first_warp"][added] += (number[added] % code["warps"][added]).astype(np.uint8)
+    fields = {"opcode": Opcode.WAIT, "rows": 1, "bytes": 8, "warps": 1, "pieces": 1, "piece_loads": 1, "releases": 0}
+    for name, value in (fields | {"offset": steps.code["offset"][store]}).items():
+        code[name][added] = value
+    code["flags"][added] &= Flag.FIRST.value
+    code["flags"][number > 0] &= (~Flag.FIRST).value
+    return replace(program, code=code.tobytes())
+
+
+def _repeated(program: Program, counts: Array) -> Program:
+    if counts.sum() > MAX_INSTRUCTIONS:
+        raise InputError(
+            f"the program would have {counts.sum():,} instructions, and the limit is {MAX_INSTRUCTIONS:,}; "
+            "use compression=loops or a larger granularity"
+        )
+    entries = np.append(0, np.cumsum(counts))[program.entries].astype(np.uint32)
+    code = np.repeat(np.frombuffer(program.code, f"V{isa.INSTRUCTION.itemsize}"), counts)
+    return replace(program, code=code.tobytes(), entries=entries, notes=np.repeat(program.notes, counts))
+
+
+def stages(graph: MicroGraph, rolled: Program) -> tuple[Stage, ...]:
+    """The sizes at each level, counted without making the large programs."""
+    code = rolled.instructions
+    launched = np.repeat(np.bincount(rolled.launches["entry"]), np.ptp(rolled.entries, axis=(1, 2)))
+    times = np.bincount(decode(rolled).pc, minlength=len(code)) + launched * np.isin(code["opcode"], _ONCE)
+    edges = _stage("edges", code, times, _pieces(code))
+    from_stores = graph.runs["stream"][graph.edges["producer"]] == Stream.STORE
+    waits = int(graph.edges["times"][from_stores].sum())
+    size = edges.bytes + waits * isa.INSTRUCTION.itemsize
+    none = Stage("none", edges.micro_ops, graph.dependencies, edges.signals + waits, size)
+    return none, edges, _stage("loops", code, np.ones_like(times), 1)
+
+
+def _stage(name: str, code: Array, times: Array, pieces: Array | int) -> Stage:
+    """What is left of the dependencies is the waits: for a tile, for a frame's operands or results, and polls."""
+    counts, signals = times * pieces, int(times[np.isin(code["opcode"], POLLS)].sum())
+    frames = int(times[code["flags"] & Flag.FIRST.value > 0].sum()) * 2 // 3
+    tiles = int(counts[code["opcode"] == Opcode.LOAD_TILES].sum())
+    micro_ops = int(counts[code["opcode"] > Opcode.WAIT].sum())
+    return Stage(name, micro_ops, tiles + frames + signals, signals, int(counts.sum()) * code.itemsize)

@@ -1,0 +1,32 @@
+"""Instructions on their way into a program, each with the place where it belongs."""
+
+import numpy as np
+
+from vdcores.compiler import isa
+from vdcores.graph.tensor import Array
+
+_KEYS = [
+    ("lane", "i8"),  # (entry * SMs + SM) * 4 + stream
+    ("block", "i4"),
+    ("part", "i1"),
+    ("iteration", "i4"),  # of the block, once it is unrolled
+    ("order", "i8"),
+    ("task", "i4"),
+]
+LINE = np.dtype([*_KEYS, ("label", "i4"), ("code", isa.INSTRUCTION)])
+
+BEFORE, BODY, AFTER = range(3)  # the parts of a block
+
+
+def control(opcode: isa.Opcode, lane: Array, block: Array | int, part: int, **fields: Array | int) -> Array:
+    lines = np.zeros(len(lane), LINE)
+    lines["lane"], lines["block"], lines["part"], lines["label"] = lane, block, part, -1
+    lines["code"] = isa.instructions([{"opcode": opcode}])
+    for name, values in fields.items():
+        lines["code"][name] = values
+    return lines
+
+
+def in_order(lines: Array) -> Array:
+    """Lines with equal keys keep their order."""
+    return lines.take(np.lexsort([lines[key] for key, _ in reversed(_KEYS)]))
