@@ -25,7 +25,8 @@ class Settings(Record):
     """How a graph is compiled and timed. `None` stands for `auto`."""
 
     mode: Literal["decoupled", "coupled", "kernels"] = Field(
-        "decoupled", description="Coupled: no load crosses an operator boundary. Kernels: a launch for each operator."
+        "decoupled",
+        description="Coupled: no load crosses an operator boundary. Kernels: a launch for each operator.",
     )
     granularity: TileBytes | None = Field(None, description="Bytes in one streamed tile.")
     operator_granularity: dict[str, TileBytes] = Field(
@@ -82,8 +83,8 @@ class Settings(Record):
             if isinstance(earlier, Mapping):
                 values["operator_granularity"] = {**earlier, key.partition(".")[2]: values.pop(key)}
         if "context" in values:
-            values["context"] = _listed(values["context"])
-            values.setdefault("batch", len(values["context"]))
+            values["context"] = lengths = _listed(values["context"])
+            values.setdefault("batch", len(lengths))
         return values
 
     @field_validator("granularity", "in_flight", "buffer", mode="before")
@@ -92,7 +93,7 @@ class Settings(Record):
         if not isinstance(size, str):
             return size
         if not (match := _SIZE.fullmatch(size)):
-            raise ValueError(f"'{size}' is not a size; write auto, bytes such as 16384, or 16KB")
+            raise ValueError(f"{size!r} is not a size; write auto, bytes such as 16384, or 16KB")
         return float(match[1]) * _UNIT_BYTES[match[2]]
 
     @field_validator("operator_granularity", mode="before")

@@ -1,7 +1,7 @@
 """From the `graph:` part of a scenario to a Graph."""
 
 from collections.abc import Callable, Mapping
-from functools import cache, partial
+from functools import partial
 from typing import Literal, TypeVar
 
 import numpy as np
@@ -97,8 +97,6 @@ class GraphReader:
             values = [length - 1 for length in self._settings.lengths]
         else:
             values = list(spec.values)
-        if max(values) >= limit:
-            raise InputError(f"the index {max(values)} must be below its limit, {limit}")
         return self._builder.index(name, values, limit)
 
     def _table(self, name: str, spec: schema.TableSpec) -> Tensor:
@@ -106,7 +104,7 @@ class GraphReader:
             values = np.array(spec.values, F32)
             return self._builder.table(name, len(values), values.shape[1], values.copy)
         rows, rope = self._size(spec.rows), RopeParameters(rope_theta=spec.theta)
-        angles = cache(partial(rope_table, rope, spec.head_dim, rows))
+        angles = partial(rope_table, rope, spec.head_dim, rows)
         return self._builder.table(name, rows, spec.head_dim, angles)
 
     def _step(self, step: schema.Step) -> Tensor:

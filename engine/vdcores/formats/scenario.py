@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal, Self
+from typing import Any, Self
 
-from pydantic import JsonValue, model_validator
+from pydantic import Field, JsonValue, model_validator
 
 from vdcores.formats.graph_reader import GraphReader
 from vdcores.formats.graph_schema import GraphSpec, Name
@@ -16,7 +16,7 @@ from vdcores.models.config import ModelConfig
 from vdcores.models.decoder import decoder
 from vdcores.models.folder import ModelFolder
 from vdcores.settings import Settings
-from vdcores.validation import PlacedError, Record, validated, within
+from vdcores.validation import PlacedError, Record, Whole, validated, within
 
 VERSION = 1
 _FORMS = ("model", "graph")  # the ways to write a workload
@@ -25,7 +25,7 @@ _FORMS = ("model", "graph")  # the ways to write a workload
 class ScenarioFile(Record):
     """Version 1 may gain keys and forms, but a file that was valid stays valid and means the same."""
 
-    version: Literal[1]
+    version: Whole = Field(ge=1, le=VERSION)
     name: Name
     description: str = ""
     settings: Settings = Settings()
@@ -61,7 +61,7 @@ class Scenario:
     @classmethod
     def from_source(cls, source: Source, default_name: str) -> Self:
         with source.blamed():
-            file = validated(ScenarioFile, {"name": default_name} | source.data)
+            file = validated(ScenarioFile, source.data | {"name": source.data.get("name") or default_name})
             scenario = cls(file.name, file.description, file.settings, file, source)
             if file.model is not None:
                 with within("model"):

@@ -1,7 +1,7 @@
 """One decoding step of a Llama, Mistral, Qwen2 or Qwen3 model. Weights have their Hugging Face names."""
 
 from collections.abc import Sequence
-from functools import cache, partial
+from functools import partial
 
 import numpy as np
 
@@ -28,7 +28,7 @@ def decoder(config: ModelConfig, lengths: Sequence[int], capacity: int | None = 
     g = Builder()
     tokens = g.index("tokens", seeded_indices(batch, vocab), limit=vocab)
     positions = g.index("positions", [length - 1 for length in lengths], limit=capacity)
-    rope = g.table("rope", capacity, head, cache(partial(rope_table, config.rope_parameters, head, capacity)))
+    rope = g.table("rope", capacity, head, partial(rope_table, config.rope_parameters, head, capacity))
 
     def norm(name: str, module: str, x: Tensor, width: int = hidden) -> Tensor:
         return g.rms_norm(name, x, g.weight(f"{module}.weight", width, mean=1, std=0.1), config.rms_norm_eps)

@@ -1,6 +1,7 @@
 """Rotary position embeddings: the angles by which each position turns a head."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Annotated, Literal, Self
 
 import numpy as np
@@ -8,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from vdcores.graph.tensor import F32, Array
 
-Positive = Annotated[float, Field(gt=1e-6, lt=1e30)]
+Positive = Annotated[float, Field(gt=1e-6, le=1e30)]
 
 _NEEDED = {
     "default": (),
@@ -50,6 +51,7 @@ class RopeParameters(BaseModel):
         return self
 
 
+@lru_cache(maxsize=1)  # a back end reads a long table a few rows at a time
 def rope_table(rope: RopeParameters, head_dim: int, capacity: int) -> Array:
     """fp32 (capacity, head_dim): each position's cosines, then its sines.
 

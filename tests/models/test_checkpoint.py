@@ -1,0 +1,86 @@
+import json
+
+import numpy as np
+import pytest
+from safetensors.numpy import save_file
+
+from vdcores.errors import InputError
+from vdcores.graph.tensor import BF16, Role
+from vdcores.models.checkpoint import INDEX_FILE, SINGLE_FILE, Checkpoint
+from vdcores.models.config import ModelConfig
+from vdcores.models.decoder import EMBEDDING, HEAD, decoder
+
+SIZES = {"hidden_size": 8, "intermediate_size": 12, "vocab_size": 11, "num_attention_heads": 2}
+CONFIG = {"model_type": "llama", "num_hidden_layers": 2, "tie_word_embeddings": True, **SIZES}
+GRAPH = decoder(ModelConfig.from_fields(CONFIG), [4])
+WEIGHTS = [(w, copy) for w in GRAPH.sources if w.role is Role.WEIGHT for copy in range(w.copies)]
+UP = "model.layers.1.mlp.up_proj.weight"
+
+
+def arrays(dtype=BF16):
+    rng = np.random.default_rng(0)
+    return {weight.copy_name(copy): rng.normal(size=weight.shape).astype(dtype) for weight, copy in WEIGHTS}
+
+
+def save_sharded(folder, stored):
+    files = {name: f"part-{number % 2}.safetensors" for number, name in enumerate(stored)}
+    for file in set(files.values()):
+        save_file({name: stored[name] for name in stored if files[name] == file}, folder / file)
+    (folder / INDEX_FILE).write_text(json.dumps({"weight_map": files}))
+
+
+@pytest.mark.parametrize("dtype", [BF16, np.float16, np.float32])
+@pytest.mark.parametrize("rows", [slice(None), slice(3, 6), slice(5, 99), slice(99, 100)])
+def test_rows_are_read_as_bf16(tmp_path, dtype, rows):
+    save_sharded(tmp_path, stored := arrays(dtype))
+    checkpoint = Checkpoint(tmp_path, GRAPH)
+    for weight, copy in WEIGHTS:
+        expected = stored[weight.copy_name(copy)][rows].astype(BF16).view(np.uint16)
+        np.testing.assert_array_equal(checkpoint.read(weight, copy, rows, np), expected, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("changed", "message"),
+    [
+        ({UP: None}, f"no tensor '{UP}'"),
+        ({UP: np.zeros((8, 12), BF16)}, r"shape \(8, 12\), not \(12, 8\)"),
+        ({UP: np.zeros((12, 8), np.int8)}, "is I8"),
+        ({HEAD: np.zeros((11, 8), BF16)}, "tie_word_embeddings"),
+    ],
+)
+def test_wrong_tensors_are_refused_on_opening(tmp_path, changed, message):
+    stored = {name: array for name, array in (arrays() | changed).items() if array is not None}
+    save_file(stored, tmp_path / SINGLE_FILE)
+    with pytest.raises(InputError, match=message):
+        Checkpoint(tmp_path, GRAPH)
+
+
+def test_a_tied_table_may_be_stored_twice(tmp_path):
+    stored = arrays()
+    save_file(stored | {HEAD: stored[EMBEDDING].copy()}, tmp_path / SINGLE_FILE)
+    assert Checkpoint(tmp_path, GRAPH).read(*WEIGHTS[0], slice(None), np).shape == (11, 8)
+
+
+def test_incomplete_downloads_name_the_file(tmp_path):
+    save_sharded(tmp_path, arrays())
+    shard = tmp_path / "part-1.safetensors"
+    shard.write_bytes(shard.read_bytes()[:-10])
+    with pytest.raises(InputError, match=r"part-1\.safetensors: cut short"):
+        Checkpoint(tmp_path, GRAPH)
+    shard.unlink()
+    with pytest.raises(InputError, match=r"part-1\.safetensors: .* missing"):
+        Checkpoint(tmp_path, GRAPH)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("pytorch_model.bin", "", "convert them to safetensors"),
+        ("notes.txt", "", "there is no model.safetensors"),
+        (INDEX_FILE, json.dumps({"weight_map": {UP: "../other.safetensors"}}), "file beside it"),
+    ],
+)
+def test_folders_without_usable_weights_are_refused(tmp_path, name, content, message):
+    (tmp_path / name).write_text(content)
+    with pytest.raises(InputError, match=message):
+        Checkpoint(tmp_path, GRAPH)

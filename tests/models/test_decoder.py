@@ -1,0 +1,40 @@
+import math
+
+import pytest
+
+from vdcores.errors import InputError
+from vdcores.formats.load import load
+from vdcores.graph.tensor import Role
+from vdcores.models.config import ModelConfig
+from vdcores.models.decoder import decoder
+
+
+@pytest.mark.parametrize(
+    ("name", "parameters"),
+    [
+        ("smollm2-135m", 134_515_008),
+        ("qwen3-0.6b", 596_049_920),
+        ("qwen3-1.7b", 1_720_574_976),
+        ("qwen3-8b", 8_190_735_360),
+        ("llama-3.2-1b", 1_235_814_400),
+        ("llama-3.1-8b", 8_030_261_248),
+    ],
+)
+def test_built_in_models_have_the_real_ones_parameter_counts(name, parameters):
+    weights = [tensor for tensor in load(name).graph().sources if tensor.role is Role.WEIGHT]
+    assert sum(math.prod(tensor.shape) * tensor.copies for tensor in weights) == parameters
+
+
+def test_lengths_set_positions_and_capacity():
+    graph = decoder(ModelConfig.from_fields({"model_type": "llama"}), [40, 3])
+    sources = {tensor.name: tensor for tensor in graph.sources}
+    assert sources["positions"].values().tolist() == [39, 2]
+    assert sources["kv"].shape == (2, 32, 40, 2, 128)
+    assert graph.outputs["logits"].shape == (2, 32000)
+
+
+def test_a_sliding_window_must_cover_the_cache():
+    config = ModelConfig.from_fields({"model_type": "mistral", "sliding_window": 16})
+    decoder(config, [16])
+    with pytest.raises(InputError, match="sliding_window"):
+        decoder(config, [16], capacity=17)

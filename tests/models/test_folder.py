@@ -1,0 +1,48 @@
+import json
+
+import huggingface_hub
+import pytest
+from huggingface_hub.errors import LocalEntryNotFoundError
+
+from vdcores.errors import InputError
+from vdcores.models.checkpoint import INDEX_FILE
+from vdcores.models.decoder import decoder
+from vdcores.models.folder import ModelFolder
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    """Stands in for the Hub: serves the JSON data put in the dictionary, into `tmp_path`."""
+    files = {}
+
+    def download(_, name, revision):
+        if name not in files:
+            raise LocalEntryNotFoundError(name)
+        (tmp_path / name).write_text(json.dumps(files[name]))
+        return str(tmp_path / name)
+
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
+    return files
+
+
+def test_an_unsupported_model_is_refused_before_its_weights_are_fetched(hub, tmp_path):
+    hub.update({"config.json": {"model_type": "gpt2"}, "model.safetensors": ""})
+    with pytest.raises(InputError, match="'gpt2' is not supported"):
+        ModelFolder.locate("owner/model").config()
+    assert [path.name for path in tmp_path.iterdir()] == ["config.json"]
+
+
+def test_only_the_listed_shards_are_fetched(hub, tmp_path):
+    index = {"weight_map": {"x": "a.safetensors", "y": "b.safetensors"}}
+    hub.update({"config.json": {"model_type": "llama"}, INDEX_FILE: index})
+    hub.update(dict.fromkeys(["a.safetensors", "b.safetensors", "consolidated.safetensors"], ""))
+    folder = ModelFolder.locate("owner/model")
+    with pytest.raises(InputError, match="damaged"):
+        folder.checkpoint(decoder(folder.config(), [4]))
+    assert {path.stem for path in tmp_path.glob("*.safetensors")} == {"a", "b"}
+
+
+@pytest.mark.parametrize(("model", "message"), [("owner/model", "connection"), ("./absent", "owner/model")])
+def test_a_model_that_is_nowhere_is_refused(hub, model, message):
+    with pytest.raises(InputError, match=message):
+        ModelFolder.locate(model)
