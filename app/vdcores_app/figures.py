@@ -1,9 +1,18 @@
 """A run's figures in words, the same on the command line and on the pages."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
+from vdcores.analysis.breakdown import Breakdown, key
+from vdcores.analysis.compare import Comparison
 from vdcores.analysis.run import Summary
+from vdcores_app.charts.legend import CAUSES, FINISHED, LANES
+
+T = TypeVar("T")
+
+_MOST_NAMES = 12
+_WORDS = {key(lane): entry.name for lane, entry in LANES.items()} | {"finished": FINISHED.name}
+_WORDS |= {key(cause): f"waiting for {entry.name}" for cause, entry in CAUSES.items()}
 
 
 class Figure(NamedTuple):
@@ -30,6 +39,28 @@ def provenance(summary: Summary) -> str:
         return f"Simulated with the {summary.gpu} profile"
     shared = ", which another process was using" if summary.gpu_shared else ""
     return f"Measured on {summary.gpu}{shared}"
+
+
+def cost_notes(synthetic: bool, costs_assumed: int, costs: int) -> list[str]:
+    return ["synthetic micro-ops"] * synthetic + [f"{costs_assumed:,} of {costs:,} costs assumed"] * (
+        costs_assumed > 0
+    )
+
+
+def notes(summary: Summary) -> list[str]:
+    """What a reader must know beside whether the run was measured."""
+    return cost_notes(summary.synthetic, summary.costs_assumed, summary.costs)
+
+
+def basis(summary: Summary) -> str:
+    """What stands on every chart and table."""
+    return ", ".join([summary.timing, *notes(summary)])
+
+
+def values_checked(summary: Summary) -> str | None:
+    if summary.max_error is not None:
+        return f"Values checked, largest error {summary.max_error:.3g}"
+    return "No values were checked: the graph computes none" if summary.checked else None
 
 
 def headline(summary: Summary) -> list[Figure]:
@@ -76,12 +107,57 @@ def details(summary: Summary) -> dict[str, str]:
         "Traced launch": f"{duration(summary.traced_latency_us)} ({summary.timing})",
         "Critical path": f"{duration(summary.critical_path_us)} ({summary.timing})",
         "Dependencies": f"{summary.dependencies:,}",
-        "Resolved": pairs(summary.resolved),
+        "Resolved": ", ".join(f"{name}={value}" for name, value, _ in choices(summary.resolved, {})),
     }
-    if summary.max_error is not None:
-        rows["Largest error"] = f"{summary.max_error:.3g}"
+    if checked := values_checked(summary):
+        rows["Check"] = checked
     return rows
 
 
+def choices(resolved: Mapping[str, object], reasons: Mapping[str, str]) -> list[tuple[str, str, str]]:
+    """Setting, value and reason. Operators with the same value and reason share a row."""
+    names: dict[tuple[str, str, str], list[str]] = {}
+    for name, value in resolved.items():
+        head, _, operator = name.partition(".")
+        names.setdefault((head + "." * bool(operator), setting(value), reasons.get(name, "")), []).append(
+            operator
+        )
+    return [(head + _some(operators), value, reason) for (head, value, reason), operators in names.items()]
+
+
+def _some(names: list[str]) -> str:
+    rest = f" and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else ""
+    return names[0] if len(names) == 1 else f"{{{','.join(names[:_MOST_NAMES])}{rest}}}"
+
+
+def utilisation(breakdown: Breakdown) -> str:
+    shares = ", ".join(f"{name} {share:.0%}" for name, share in in_words(breakdown.utilisation()).items())
+    return f"{shares} ({breakdown.run.summary.timing})"
+
+
+def in_words(table: Mapping[str, T]) -> dict[str, T]:
+    """A table by lane or cause, with the charts' names for its keys."""
+    return {_WORDS.get(name, name): value for name, value in table.items()}
+
+
+def verdict(comparison: Comparison) -> str:
+    latency, timings = comparison.latency, dict.fromkeys((comparison.a.timing, comparison.b.timing))
+    change, basis = duration(abs(latency.change_us)), " against ".join(timings)
+    if latency.verdict == "tie":
+        doubt = "the simulator's error" if "simulated" in timings else "the noise"
+        return f"A tie ({basis}): the {change} between them is within {doubt}, {duration(latency.margin_us)}."
+    ratio = max(latency.a_us, latency.b_us) / min(latency.a_us, latency.b_us)
+    return f"B is {ratio:.2f} times {latency.verdict} than A, by {change} ({basis})."
+
+
+def setting(value: object) -> str:
+    """As `--set` takes it."""
+    if isinstance(value, list | tuple):
+        return ",".join(map(str, value))
+    if isinstance(value, bool):
+        return str(value).lower()
+    return "auto" if value is None else str(value)
+
+
 def pairs(values: Mapping[str, object]) -> str:
-    return ", ".join(f"{key}={value}" for key, value in values.items())
+    return ", ".join(f"{name}={setting(value)}" for name, value in values.items())

@@ -12,7 +12,9 @@ from vdcores.errors import InputError, RunError
 from vdcores.formats.load import builtin_names, load, parse
 from vdcores.formats.scenario import Scenario
 from vdcores.formats.vdrun import load_run
+from vdcores.gpus import PROFILES
 from vdcores.paths import data_folder
+from vdcores.policy import from_command_line
 from vdcores_app import jobs
 from vdcores_app.launch import RUN_SUFFIX, Launch, is_saved_run
 from vdcores_app.view import Origin, RunView, view_of
@@ -51,6 +53,7 @@ class Session:
     choice: str  # the scenario's entry in the list
     device: int = 0
     own_scenarios: dict[str, Scenario] = field(default_factory=dict)
+    gpus: list[str] = field(default_factory=lambda: list(PROFILES))  # and a file named in the shell
     revision: int = 0  # counts changes of scenario, so that the widgets know to start again
     view: RunView | None = None
     pending: Future[RunView] | None = None
@@ -90,6 +93,11 @@ class Session:
         """Queues a run. It goes on through reruns of the page, and `finish` collects it."""
         with self._attempt():
             scenario = replace(self.scenario.with_settings(overrides))  # a copy without its cached graph
+            if str(scenario.settings.gpu) not in self.gpus:
+                raise InputError(
+                    f"gpu: the page opens no file on the server; choose from {', '.join(self.gpus)}, "
+                    "or start `vdcores ui FILE --set gpu=PROFILE.json`"
+                )
             job = (scenario, backend, check, self.device)
             self.pending = _QUEUE.submit(lambda: view_of(WORKER.call(jobs.run_scenario, *job), Origin.FRESH))
 
@@ -107,7 +115,8 @@ class Session:
             if is_saved_run(file):
                 self._show_saved(view_of(load_run(Path(file)), Origin.FILE))
             else:
-                self._adopt(load(file).with_settings(overrides))
+                self._adopt(load(file).with_settings(from_command_line(overrides)))
+                self.gpus = list(dict.fromkeys([*self.gpus, str(self.scenario.settings.gpu)]))
                 self.start({}, "auto")
 
     def _show_saved(self, view: RunView) -> None:

@@ -3,8 +3,11 @@
 import uuid
 from dataclasses import dataclass, field
 from enum import Enum
+from functools import cached_property
 
-from vdcores.analysis.profile import Activity, Budget, activity, budget, into_lanes
+from vdcores.analysis.breakdown import Breakdown
+from vdcores.analysis.findings import Finding, findings
+from vdcores.analysis.profile import Activity, SlotUse, activity, slot_use
 from vdcores.analysis.run import Run
 from vdcores.formats.scenario import Scenario
 from vdcores.settings import Settings
@@ -22,27 +25,38 @@ class Origin(Enum):
 
 @dataclass(frozen=True)
 class RunView:
-    run: Run
+    breakdown: Breakdown
     origin: Origin
     colours: dict[str, str]  # by operator, in the order of the budget's operators
-    activity: Activity
-    budget: Budget
     gantt: bytes
     key: str = field(default_factory=lambda: uuid.uuid4().hex)
 
+    @property
+    def run(self) -> Run:
+        return self.breakdown.run
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        return findings(self.breakdown)
+
+    @cached_property
+    def activity(self) -> Activity:
+        return activity(self.breakdown.lanes, _CURVE_POINTS)
+
+    @cached_property
+    def slot_use(self) -> SlotUse:
+        return slot_use(self.breakdown.lanes, _CURVE_POINTS)
+
     def unusual_settings(self) -> dict[str, object]:
         """Those that are not at their defaults."""
-        used, usual = self.run.scenario.get("settings"), Settings().model_dump(mode="json")
-        if not isinstance(used, dict):
-            return {}
-        return {name: value for name, value in used.items() if value != usual.get(name)}
+        usual = Settings().model_dump(mode="json")
+        return {name: value for name, value in self.run.settings.items() if value != usual.get(name)}
 
     def scenario(self) -> Scenario:
         return Scenario.from_document(self.run.scenario)
 
 
 def view_of(run: Run, origin: Origin) -> RunView:
-    lanes = into_lanes(run.trace)
-    colours = operator_colours(lanes)
-    gantt = payload.encode(lanes, run.trace.labels, colours)
-    return RunView(run, origin, colours, activity(lanes, _CURVE_POINTS), budget(lanes), gantt)
+    breakdown = Breakdown(run)
+    colours = operator_colours(breakdown.lanes)
+    return RunView(breakdown, origin, colours, payload.encode(breakdown.lanes, run.trace.labels, colours))

@@ -1,6 +1,7 @@
 """From a scenario to a program, or to a run."""
 
 from datetime import UTC, datetime
+from typing import Any
 
 import numpy as np
 
@@ -14,14 +15,33 @@ from vdcores.backends.machine import Machine
 from vdcores.compiler.pipeline import compile_graph
 from vdcores.compiler.program import Program
 from vdcores.formats.scenario import Scenario
-from vdcores.gpus import PROFILES
+from vdcores.gpus import PROFILES, Gpu
 
-_ABOUT_COSTS = ("synthetic", "costs_assumed", "costs")  # keys of `resolved` that are fields of the summary
+_ABOUT_COSTS = ("synthetic", "costs_assumed")  # keys of `resolved` that are fields of the summary
+
+
+def profile(scenario: Scenario) -> Gpu:
+    """The GPU that `check` compiles for, and that the simulator models."""
+    return PROFILES[scenario.settings.gpu]
+
+
+def resolved(program: Program) -> dict[str, int | str | bool]:
+    """What the settings came to."""
+    return {key: value for key, value in program.resolved.items() if key not in _ABOUT_COSTS}
+
+
+def costs(scenario: Scenario, program: Program) -> dict[str, Any]:
+    """How much of the workload is made up, as fields of the summary."""
+    return {
+        "synthetic": bool(program.resolved.get("synthetic")),
+        "costs_assumed": program.resolved.get("costs_assumed", 0),
+        "costs": len(scenario.graph().nodes),
+    }
 
 
 def check(scenario: Scenario) -> Program:
     """Compiles and verifies, for the GPU profile in the settings."""
-    return compile_graph(scenario.graph(), scenario.settings, PROFILES[scenario.settings.gpu])
+    return compile_graph(scenario.graph(), scenario.settings, profile(scenario))
 
 
 def run(scenario: Scenario, backend: str = "auto", check: bool = False, device: int = 0) -> Run:
@@ -33,8 +53,8 @@ def run(scenario: Scenario, backend: str = "auto", check: bool = False, device: 
 
 def run_on(machine: Machine, scenario: Scenario, backend: Backend, check: bool, device: int) -> Run:
     """`run`, on a machine that is already open for the scenario."""
-    program, measured = machine.program, backend == "cuda"
-    max_error = check_values(scenario.graph(), machine) if check else None
+    graph, program, measured = scenario.graph(), machine.program, backend == "cuda"
+    max_error = check_values(graph, machine) if check else None
     timing = machine.measure(scenario.settings.repeats, scenario.settings.l2 == "cold")
     steps, trace = machine.steps(), timing.trace
     low, latency_us, high = np.percentile(timing.latencies_us, [25, 50, 75])
@@ -45,20 +65,19 @@ def run_on(machine: Machine, scenario: Scenario, backend: Backend, check: bool, 
         backend=backend,
         timing="measured" if measured else "simulated",
         gpu=machine.gpu.name,
+        gpu_sms=machine.gpu.sms,
         gpu_shared=is_shared(device) if measured else None,
         created=datetime.now(UTC).isoformat(timespec="seconds"),
         versions={"vdcores": __version__, "numpy": np.__version__} | machine.versions(),
-        resolved={key: value for key, value in program.resolved.items() if key not in _ABOUT_COSTS},
-        reasons=getattr(program, "reasons", {}),
+        resolved=resolved(program),
+        reasons=program.reasons,
         micro_ops=len(trace.spans),
         dependencies=program.dependencies,
         program_bytes=program.program_bytes,
-        synthetic=bool(program.resolved.get("synthetic")),
-        costs_assumed=int(program.resolved.get("costs_assumed", 0)),
-        costs=int(program.resolved.get("costs", 0)),
+        **costs(scenario, program),
         latency_us=latency_us,
         latency_spread_us=high - low if measured else None,
-        simulator_error=None if measured else getattr(machine.gpu, "error", None),
+        simulator_error=None if measured else machine.gpu.error,
         repeats=len(timing.latencies_us) if measured else None,
         traced_latency_us=timing.traced_us,
         floor_us=moved / timing.bytes_per_ns / 1e3,
@@ -66,6 +85,7 @@ def run_on(machine: Machine, scenario: Scenario, backend: Backend, check: bool, 
         bandwidth_gb_s=moved / latency_us / 1e3,
         overlap=metrics.overlap(trace),
         critical_path_us=metrics.critical_path_us(steps, trace),
+        checked=check,
         max_error=max_error,
     )
     return Run(summary, trace, scenario.document(), operator_bytes)

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -36,6 +37,13 @@ def config_file(tmp_path_factory) -> Path:
 @pytest.fixture(scope="session")
 def tiny_run(config_file) -> Run:
     return runner.run(load(str(config_file)).with_settings({"sms": 6}), backend="sim")
+
+
+@pytest.fixture(scope="session")
+def assumed_run(tiny_run) -> Run:
+    """As from a graph of seven nodes, three of them with no cost, run with --check."""
+    fields = {"synthetic": True, "costs_assumed": 3, "costs": 7, "checked": True}
+    return replace(tiny_run, summary=tiny_run.summary.model_copy(update=fields))
 
 
 @pytest.fixture(scope="session")

@@ -8,9 +8,12 @@ import networkx as nx
 import numpy as np
 import pytest
 
+from tests.analysis.traces import hand_over, run_of
+from vdcores.analysis.breakdown import Breakdown
 from vdcores.analysis.trace import Trace
 from vdcores.formats.load import load
 from vdcores.graph.builder import Builder
+from vdcores_app.charts import profile
 from vdcores_app.charts.operators import operator_graph, picture
 from vdcores_app.view import Origin, view_of
 
@@ -37,6 +40,14 @@ def test_the_gantt_chart_gets_every_span_exactly(tiny_run, slowdown):
     reached = start - sent["second_wait"] - sent["first_wait"]
     received = zip(sm, sent["label"], reached, start, start + sent["busy"], strict=True)
     assert sorted(received) == sorted(spans[["sm", "label", "reached_ns", "start_ns", "end_ns"]].tolist())
+
+
+def test_each_bar_carries_its_own_cause():
+    breakdown = Breakdown(run_of(hand_over()))
+    figure = profile.compute_by_operator(breakdown.budget, breakdown.lanes.operators)
+    bars = {bar.name: list(bar.x) for bar in figure.data}
+    assert figure.layout.yaxis.ticktext == ("b", "a")
+    assert (bars["another task's result"], bars["a load to land"]) == ([2.8, 0], [0, 0.9])
 
 
 def test_layers_are_drawn_once_and_connected(config_file):

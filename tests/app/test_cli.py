@@ -56,13 +56,78 @@ def test_run_prints_and_saves_the_same_figures(config_file, tmp_path):
     assert (result["backend"], result["timing"]) == ("sim", "simulated")
     assert 0 < result["floor_us"] <= result["latency_us"]
     assert result["max_error"] is not None
-    assert load_run(tmp_path / "x.vdrun").summary.model_dump() == result
+    assert load_run(tmp_path / "x.vdrun").summary.model_dump().items() <= result.items()
+
+
+def test_run_gives_findings_as_text_and_json():
+    arguments = ["run", "matvec-chain", "--backend", "sim", "--set", "mode=coupled"]
+    result, text = json_of(*arguments), vdcores(*arguments).stdout
+    assert {"mode": "decoupled"} in [finding["settings"] for finding in result["findings"]]
+    assert all(finding["text"] in text for finding in result["findings"])
+    assert sum(result["path_us"].values()) == pytest.approx(result["latency_us"])
+
+
+def test_assumed_costs_and_unchecked_values_are_said(assumed_run, monkeypatch):
+    monkeypatch.setattr(runner, "run", lambda *_, **__: assumed_run)
+    text = vdcores("run", "mlp", "--check").stdout
+    assert text.count("3 of 7 costs assumed") == 2  # over the figures, and over the operators
+    assert "No values were checked" in text
+
+
+def test_check_gives_each_stage_and_each_operators_tile(config_file):
+    arguments = ["check", config_file, "--set", "sms=2", "--set", "granularity.down=2KB"]
+    result, text = json_of(*arguments), vdcores(*arguments).stdout
+    assert result["stages"][-1]["bytes"] == result["program_bytes"]
+    assert result["resolved"]["granularity.down"] == 2048
+    assert all(f"{stage['dependencies']:,}" in text for stage in result["stages"])
+    assert all(reason in text for reason in result["reasons"].values())
+
+
+def test_sweep_keeps_progress_off_standard_output(config_file, tmp_path):
+    over = ["--over", "sms=2,999", "--over", "context=[8,16],32", "granularity.down=4KB"]
+    arguments = ["sweep", config_file, *over, "--backend", "sim", "--out", tmp_path]
+    first = vdcores(*arguments, "--json")
+    points = json.loads(first.stdout)["points"]
+    assert [point["settings"]["context"] for point in points] == ["[8,16]", "32"] * 2
+    assert [point["error"] is None for point in points] == [True, True, False, False]
+    assert sum(point["best"] for point in points) == 1
+    assert (first.exit_code, len(first.stderr.splitlines())) == (0, 4)
+    again = vdcores(*arguments)
+    assert again.stderr.count("kept from") == 2
+    assert all(word in again.stdout for word in ("Simulated", "best", "cannot run: sms is 999"))
+
+
+def test_a_killed_sweep_loses_nothing_that_it_reported(tmp_path):
+    arguments = ["sweep", "matvec-chain", "--backend", "sim", "--out", str(tmp_path), "--traces", "--over"]
+    command = [sys.executable, "-m", "vdcores_app", *arguments, f"sms={','.join(map(str, range(8, 99)))}"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE) as process:
+        next(line for line in process.stderr if line.startswith(b"[2/"))
+        process.kill()
+    assert [point["resumed"] for point in json_of(*arguments, "sms=8,9,100")["points"]] == [True, True, False]
+
+
+def test_compare_says_what_changed(run_file, config_file, tmp_path):
+    other = tmp_path / "other.vdrun"
+    json_of("run", config_file, "--backend", "sim", "--set", "sms=6", "--set", "mode=kernels", "--out", other)
+    result = json_of("compare", run_file, other)
+    assert (result["settings"], result["latency"]["verdict"]) == (
+        {"mode": ["decoupled", "kernels"]},
+        "slower",
+    )
+    assert next(iter(result["path"])) == "launch"
+    assert vdcores("compare", run_file, run_file).stdout.startswith("A tie (simulated)")
+
+
+def test_calibrate_writes_a_profile_or_says_that_it_needs_a_gpu(tmp_path):
+    result = vdcores("calibrate", "--out", tmp_path / "gpu.json", "--json")
+    has_gpu = choose_backend("auto", 0) == "cuda"
+    assert (result.exit_code, (tmp_path / "gpu.json").exists()) == (0 if has_gpu else 2, has_gpu)
 
 
 def test_every_simulated_time_says_so(config_file):
     lines = vdcores("run", config_file, "--backend", "sim").stdout.splitlines()
     timed = [line for line in lines if "µs" in line or "GB/s" in line]
-    assert len(timed) == 5
+    assert len(timed) == 6
     assert all("simulated" in line for line in timed)
 
 
@@ -74,6 +139,14 @@ def test_every_simulated_time_says_so(config_file):
         (["check", "decoder-layers", "--set", "granularty=4KB"], "granularity"),
         (["check", "decoder-layers", "--sm", "9999"], "9999"),
         (["run", "decoder-layers", "--backend", "tpu"], "tpu"),
+        (["sweep", "mlp", "--over", "sms"], "KEY=A,B,C"),
+        (["sweep", "mlp", "--over", "sms=,"], "no values"),
+        (["sweep", "mlp", "--over", "sms=1", "--over", "sms=2"], "twice"),
+        (["sweep", "mlp", "--over", "placement=greedy,absent.py:place"], "absent.py"),
+        (["sweep", "mlp", "--over", "sms=1", "--out", __file__], "folder"),
+        (["compare", "no-such-run.vdrun", "b.vdrun"], "no-such-run.vdrun"),
+        (["compare", "a.vdrun", "b.vdrun", "--set", "sms=1"], "saved run"),
+        (["calibrate", "--out", "gpu.txt"], ".json"),
         (["ui", "no-such-run.vdrun"], "no-such-run.vdrun"),
         (["ui", "--set", "sms=4"], "FILE"),
     ],

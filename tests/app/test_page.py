@@ -5,9 +5,11 @@ import signal
 
 import pytest
 
-from vdcores.formats.vdrun import load_run
+from vdcores.formats.vdrun import load_run, save_run
+from vdcores.gpus import PROFILES
 from vdcores.settings import Settings
 from vdcores_app import jobs, session
+from vdcores_app.components.text import plain
 from vdcores_app.launch import Launch
 from vdcores_app.view import Origin
 
@@ -79,6 +81,39 @@ def test_settings_reach_the_run(page):
     assert any(r"mode\=coupled" in text.value for text in page.markdown)
 
 
+def test_one_operator_can_have_its_own_tile(page):
+    setting(page, "operator_granularity").set_value("down=2KB, up = 4 kb")
+    press_run(page)
+    assert shown(page).scenario().settings.operator_granularity == {"down": 2048, "up": 4096}
+
+
+def test_the_page_takes_no_path_or_function(page, tmp_path):
+    assert setting(page, "placement").options == ["greedy", "round-robin"]
+    assert setting(page, "gpu").options == list(PROFILES)
+    before, tab = shown(page), page.session_state.session
+    (tmp_path / "policy.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w').close()")
+    for key, value in {"gpu": tmp_path / "gpu.json", "placement": f"{tmp_path}/policy.py:place"}.items():
+        tab.start({key: str(value)}, "sim")
+        tab.finish()
+        assert key in tab.error
+    assert tab.view is before
+    assert not (tmp_path / "ran").exists()
+
+
+def test_findings_are_shown(page):
+    text = "".join(element.value for element in page.markdown)
+    assert [plain(finding.text) in text for finding in shown(page).findings][:2] == [True, True]
+
+
+@pytest.mark.parametrize("tab", ["Waiting", "Operators", "Utilisation", "Over time"])
+def test_assumed_costs_stand_on_every_chart(page, assumed_run, tmp_path, tab):
+    save_run(assumed_run, tmp_path / "x.vdrun")
+    upload(page, "x.vdrun", (tmp_path / "x.vdrun").read_bytes())
+    page.session_state.breakdown = tab
+    said = sum("3 of 7 costs assumed" in text.value for text in page.run().markdown)
+    assert said == len(page.get("plotly_chart")) + 2  # the badge and the Gantt chart
+
+
 def test_picking_a_scenario_brings_its_settings(page):
     assert setting(page, "sms").value == "6"
     page.selectbox(key="scenario").set_value(session.FIRST_SCENARIO).run()
@@ -129,6 +164,8 @@ def test_the_page_outlives_its_worker(page, monkeypatch):
     ("tab", "element", "count"),
     [
         ("Waiting", "plotly_chart", 2),
+        ("Operators", "plotly_chart", 2),
+        ("Utilisation", "plotly_chart", 2),
         ("Over time", "plotly_chart", 2),
         ("Operator graph", "graphviz_chart", 1),
         ("Details", "table", 1),

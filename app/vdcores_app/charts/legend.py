@@ -31,7 +31,11 @@ CAUSES = {
     Cause.SLOT: Entry("a free slot", "#b9733b"),
     Cause.IN_FLIGHT: Entry("the in-flight cap", "#aab2bf"),
     Cause.RESULT: Entry("a result to store", "#717b8b"),
+    Cause.DISPATCH: Entry("dispatch", "#f07f3c"),
+    Cause.LAUNCH: Entry("a launch", "#d9669f"),
 }
+BUSY = Entry("busy", LANES[Lane.COMPUTE].colour)
+FINISHED = Entry("finished", "rgba(135, 145, 161, 0.25)")
 
 _OPERATOR_COLOURS = (
     "#3f7fe0", "#22a884", "#9a6ee0", "#3bb7dc", "#7fb541", "#d06cc0",

@@ -2,49 +2,95 @@
 
 import html
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 import plotly.graph_objects as go
 
-from vdcores.analysis.profile import Activity, Budget, Lane
+from vdcores.analysis.breakdown import OperatorTime
+from vdcores.analysis.profile import Activity, Budget, Lane, SlotUse
 from vdcores.graph.tensor import Array
-from vdcores_app.charts.legend import CAUSES, LANES, Entry
+from vdcores_app.charts.legend import BUSY, CAUSES, FINISHED, LANES, NEUTRAL, Entry
+
+if TYPE_CHECKING:
+    from vdcores.analysis.critical import CriticalPath
 
 _MOST_OPERATORS = 10
+_MEAN_SM = "µs on the mean SM"
 
 
 def bandwidth(activity: Activity) -> go.Figure:
     figure = _figure("µs", "GB/s", hovermode="x unified")
     for lane in (Lane.TILES, Lane.OPERANDS, Lane.STORE):
-        _add_curve(figure, activity, activity.gb_s[lane], LANES[lane], width=0, stack="all")
+        _add_curve(figure, activity.bin_ns, activity.gb_s[lane], LANES[lane], width=0, stack="all")
     return figure
 
 
 def busy_cores(activity: Activity) -> go.Figure:
     figure = _figure("µs", "SMs", hovermode="x unified")
     for lane, entry in LANES.items():
-        _add_curve(figure, activity, activity.busy_sms[lane], entry, width=1.5)
+        _add_curve(figure, activity.bin_ns, activity.busy_sms[lane], entry, width=1.5)
     return figure
 
 
-def waiting_by_lane(budget: Budget) -> go.Figure:
-    figure = _bars([entry.name for entry in LANES.values()])
-    _add_waits(figure, budget.waiting_us.sum(axis=1))
-    return figure
+def slots(use: SlotUse) -> go.Figure:
+    figure = _figure("µs", "slots", hovermode="x unified")
+    curves = {
+        Entry("loading", LANES[Lane.TILES].colour): use.loading,
+        Entry("holding a tile", BUSY.colour): use.holding,
+    }
+    for entry, values in curves.items():
+        _add_curve(figure, use.bin_ns, values, entry, width=0, stack="all")
+    line = {"color": NEUTRAL, "width": 1, "dash": "dash"}
+    return figure.add_hline(use.slots, line=line, annotation_text=f"all {use.slots}").update_yaxes(
+        range=[0, 1.1 * use.slots]
+    )
+
+
+def utilisation(budget: Budget) -> go.Figure:
+    figure = _figure("SM", "% of the trace", hovermode="x unified")
+    for lane, entry in LANES.items():
+        busy = 100 * budget.utilisation[:, lane]
+        marker = {"color": entry.colour, "size": 4 if len(busy) > 32 else 8}
+        figure.add_scatter(
+            y=busy, name=f"{entry.name}, mean {busy.mean():.0f}%", mode="markers", marker=marker
+        )
+    return figure.update_yaxes(range=[-2, 102]).update_xaxes(hoverformat="d")
+
+
+def time_by_lane(budget: Budget) -> go.Figure:
+    times = np.column_stack([budget.busy_us.sum(axis=1), budget.waiting_us.sum(axis=1), budget.finished_us])
+    return _bars(
+        [entry.name for entry in LANES.values()], times, [BUSY, *CAUSES.values(), FINISHED], _MEAN_SM
+    )
 
 
 def compute_by_operator(budget: Budget, operators: Sequence[str]) -> go.Figure:
-    """The compute core's time, longest operator first. The shortest share one bar."""
     times = np.column_stack([budget.busy_us[Lane.COMPUTE], budget.waiting_us[Lane.COMPUTE]])
-    order = [index for index in np.argsort(-times.sum(axis=1)) if times[index].any()]
+    return _bars(*_longest(operators, times), [BUSY, *CAUSES.values()], _MEAN_SM)
+
+
+def path_by_operator(path: "CriticalPath", operators: Sequence[str]) -> go.Figure:
+    times = np.column_stack([path.busy_us.T, path.waiting_us])
+    return _bars(*_longest(operators, times), [*LANES.values(), *CAUSES.values()], "µs")
+
+
+def against_floors(operators: Sequence[OperatorTime]) -> go.Figure:
+    times = np.array([(operator.time_us, operator.floor_us) for operator in operators])
+    names, rows = _longest([operator.name for operator in operators], times)
+    figure = _bars(names, rows, [Entry("time", LANES[Lane.TILES].colour), Entry("floor", NEUTRAL)], "µs")
+    return figure.update_layout(barmode="group")
+
+
+def _longest(names: Sequence[str], times: Array) -> tuple[list[str], Array]:
+    """The rows that are not empty, longest first. The shortest share one."""
+    totals = times.sum(axis=1)
+    order = np.argsort(-totals, kind="stable")[: np.count_nonzero(totals)]
     longest, rest = order[:_MOST_OPERATORS], order[_MOST_OPERATORS:]
-    names, rows = [operators[index] for index in longest], times[longest]
-    if rest:
-        names, rows = [*names, f"{len(rest)} others"], np.vstack([rows, times[rest].sum(axis=0)])
-    figure = _bars(names)
-    _add_bar(figure, rows[:, 0], Entry("computing", LANES[Lane.COMPUTE].colour))
-    _add_waits(figure, rows[:, 1:])
-    return figure
+    if len(rest) <= 1:
+        return [names[index] for index in order], times[order]
+    rows = np.vstack([times[longest], times[rest].sum(axis=0)])
+    return [*(names[index] for index in longest), f"{len(rest):,} others"], rows
 
 
 def _figure(x_title: str, y_title: str | None, **layout: object) -> go.Figure:
@@ -62,9 +108,9 @@ def _figure(x_title: str, y_title: str | None, **layout: object) -> go.Figure:
 
 
 def _add_curve(
-    figure: go.Figure, activity: Activity, values: Array, entry: Entry, width: float, stack: str | None = None
+    figure: go.Figure, bin_ns: float, values: Array, entry: Entry, width: float, stack: str | None = None
 ) -> None:
-    bin_us = activity.bin_ns / 1e3
+    bin_us = bin_ns / 1e3
     figure.add_scatter(
         x=(np.arange(len(values)) + 0.5) * bin_us,
         y=values,
@@ -76,18 +122,12 @@ def _add_curve(
     )
 
 
-def _bars(names: Sequence[str]) -> go.Figure:
-    figure = _figure("µs on the mean SM", None, barmode="stack")
+def _bars(names: Sequence[str], times_us: Array, parts: Sequence[Entry], title: str) -> go.Figure:
+    """A bar for each name and row, with a part for each column that is not empty."""
+    figure = _figure(title, None, barmode="stack")
+    for values, (name, colour) in zip(times_us.T, parts, strict=True):
+        if values.any():
+            hover = f"{name}: %{{x:,.2f}} µs<extra></extra>"
+            figure.add_bar(x=values, name=name, orientation="h", marker_color=colour, hovertemplate=hover)
     labels = [html.escape(name, quote=False) for name in names]  # Plotly reads tags in text
     return figure.update_yaxes(tickvals=list(range(len(names))), ticktext=labels, autorange="reversed")
-
-
-def _add_bar(figure: go.Figure, values: Array, entry: Entry) -> None:
-    hover = f"{entry.name}: %{{x:,.2f}} µs<extra></extra>"
-    figure.add_bar(x=values, name=entry.name, orientation="h", marker_color=entry.colour, hovertemplate=hover)
-
-
-def _add_waits(figure: go.Figure, waiting_us: Array) -> None:
-    for cause, entry in CAUSES.items():
-        if waiting_us[:, cause].any():
-            _add_bar(figure, waiting_us[:, cause], entry)

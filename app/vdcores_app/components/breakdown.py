@@ -16,6 +16,8 @@ def breakdown(view: RunView) -> None:
     """Only the open tab is built."""
     contents = {
         "Waiting": _waiting,
+        "Operators": _operators,
+        "Utilisation": _utilisation,
         "Over time": _over_time,
         "Operator graph": _operator_graph,
         "Details": _details,
@@ -28,9 +30,30 @@ def breakdown(view: RunView) -> None:
 
 
 def _waiting(view: RunView) -> None:
+    budget = view.breakdown.budget
     charts = {
-        "The compute core's time, by operator": profile.compute_by_operator(view.budget, list(view.colours)),
-        "What each virtual core waits for": profile.waiting_by_lane(view.budget),
+        "The compute core's time, by operator": profile.compute_by_operator(budget, list(view.colours)),
+        "Each virtual core's time, by cause": profile.time_by_lane(budget),
+    }
+    _side_by_side(view, charts)
+
+
+def _operators(view: RunView) -> None:
+    charts = {
+        "Operators against their floors": profile.against_floors(view.breakdown.operators),
+        "The critical path, by operator": profile.path_by_operator(view.breakdown.path, list(view.colours)),
+    }
+    _side_by_side(view, charts)
+    st.caption(
+        "An operator's time is what the mean SM's compute core spends on it or waiting for it. It can be "
+        "under its floor if its tiles were loaded while the core waited for the operator before."
+    )
+
+
+def _utilisation(view: RunView) -> None:
+    charts = {
+        "How busy each virtual core is": profile.utilisation(view.breakdown.budget),
+        "Busy virtual cores": profile.busy_cores(view.activity),
     }
     _side_by_side(view, charts)
 
@@ -38,14 +61,14 @@ def _waiting(view: RunView) -> None:
 def _over_time(view: RunView) -> None:
     charts = {
         "Traffic to and from shared memory": profile.bandwidth(view.activity),
-        "Busy virtual cores": profile.busy_cores(view.activity),
+        "Slots in use on the mean SM": profile.slots(view.slot_use),
     }
     _side_by_side(view, charts)
 
 
 def _side_by_side(view: RunView, charts: dict[str, go.Figure]) -> None:
     for column, (title, figure) in zip(st.columns(len(charts), gap="large"), charts.items(), strict=True):
-        column.markdown(f"**{title}** :gray[({view.run.summary.timing})]")
+        column.markdown(f"**{title}** :gray[({figures.basis(view.run.summary)})]")
         column.plotly_chart(figure, key=title, config={"displaylogo": False})
 
 
@@ -72,4 +95,7 @@ def _details(view: RunView) -> None:
     }
     left, right = st.columns(2, gap="large")
     left.table({name: plain(value) for name, value in rows.items()}, border="horizontal")
+    for name, value, reason in figures.choices(summary.resolved, summary.reasons):
+        if reason:
+            left.caption(plain(f"{name}={value}: {reason}"))
     right.code(json.dumps(view.run.scenario, indent=2), "json", height=400)

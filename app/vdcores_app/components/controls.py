@@ -62,7 +62,7 @@ def _run_controls(session: Session) -> None:
         ),
     )
     with st.expander("Settings"):
-        settings_form(session.scenario, form)
+        settings_form(session.scenario, form, session.gpus)
         st.toggle("check values", key="check", help="Also compare the results with the plain reference.")
 
 

@@ -13,6 +13,8 @@ from vdcores_app.components.text import plain
 from vdcores_app.launch import RUN_SUFFIX
 from vdcores_app.view import Origin, RunView
 
+_ICONS = {"floor": "check_circle", "operator": "hourglass_bottom", "advice": "lightbulb"}
+
 
 def overview(view: RunView) -> None:
     summary = view.run.summary
@@ -33,6 +35,12 @@ def overview(view: RunView) -> None:
             st.caption(figure.note)
 
 
+def findings(view: RunView) -> None:
+    with st.container(border=True, gap="xsmall"):
+        for finding in view.findings:
+            st.markdown(f":material/{_ICONS.get(finding.kind, 'speed')}: &nbsp;{plain(finding.text)}")
+
+
 def _badges(view: RunView) -> str:
     summary = view.run.summary
     colour = "green" if summary.timing == "measured" else "orange"
@@ -40,8 +48,9 @@ def _badges(view: RunView) -> str:
     badges = [(colour, figures.provenance(summary)), ("gray", origin)]
     if settings := view.unusual_settings():
         badges.append(("violet", figures.pairs(settings)))
-    if summary.max_error is not None:
-        badges.append(("blue", f"Values checked, largest error {summary.max_error:.2g}"))
+    badges += [("red", note) for note in figures.notes(summary)]
+    if checked := figures.values_checked(summary):
+        badges.append(("blue", checked))
     return " ".join(f":{colour}-badge[{plain(text)}]" for colour, text in badges)
 
 

@@ -1,38 +1,53 @@
 """A widget for each setting, made from the declaration in `Settings`."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, get_args, get_origin
 
 import streamlit as st
 
 from vdcores.formats.scenario import Scenario
 from vdcores.settings import Settings
+from vdcores_app import figures
 from vdcores_app.components.text import plain
 
-_FIXED = " It cannot apply here, because this scenario writes its sizes as numbers."
+_BY_OPERATOR = "operator_granularity"
 
 
-def settings_form(scenario: Scenario, key: str) -> None:
-    """The widgets start from the scenario's settings, and start again when `key` changes."""
+def settings_form(scenario: Scenario, key: str, gpus: Sequence[str]) -> None:
+    """The widgets start from the scenario's settings, and start again when `key` changes.
+
+    A setting that could name a file or a function is a list to choose from, and never free text.
+    """
     for name, value in _starting_values(scenario).items():
         declared, label = Settings.model_fields[name], name.replace("_", " ")
-        fixed = name in scenario.inapplicable
-        about = plain((declared.description or "") + (_FIXED if fixed else ""))
-        common: dict[str, Any] = {"key": f"{key}.{name}", "help": about, "disabled": fixed}
+        why = scenario.why_inapplicable.get(name)
+        about = plain(
+            f"{declared.description} It cannot apply here, as {why}." if why else str(declared.description)
+        )
+        common: dict[str, Any] = {"key": f"{key}.{name}", "help": about, "disabled": bool(why)}
         if declared.annotation is bool:
             st.toggle(label, value, **common)
-        elif get_origin(declared.annotation) is Literal:
-            options = get_args(declared.annotation)
+        elif name == "gpu" or get_origin(declared.annotation) is Literal:
+            options = list(
+                dict.fromkeys([*(gpus if name == "gpu" else get_args(declared.annotation)), value])
+            )
             st.selectbox(label, options, options.index(value), **common)
         else:
-            st.text_input(label, value, **common)
+            st.text_input(
+                label, value, placeholder="NAME=4KB, NAME=32KB" if name == _BY_OPERATOR else None, **common
+            )
 
 
 def changed_settings(scenario: Scenario, key: str) -> dict[str, object]:
     """What the user changed in the form. It acts as `--set` would."""
     entered = {name: st.session_state[f"{key}.{name}"] for name in Settings.model_fields}
-    return {
+    changed = {
         name: entered[name] for name, value in _starting_values(scenario).items() if entered[name] != value
     }
+    if _BY_OPERATOR in changed:
+        pairs = (item.rpartition("=") for item in changed[_BY_OPERATOR].split(",") if item.strip())
+        changed[_BY_OPERATOR] = {name.strip(): size.strip() for name, _, size in pairs}
+    return changed
 
 
 def _starting_values(scenario: Scenario) -> dict[str, Any]:
@@ -42,6 +57,4 @@ def _starting_values(scenario: Scenario) -> dict[str, Any]:
 def _for_widget(value: object) -> str | bool:
     if isinstance(value, bool):
         return value
-    if isinstance(value, tuple):
-        return ",".join(map(str, value))
-    return "auto" if value is None else str(value)
+    return figures.pairs(value) if isinstance(value, Mapping) else figures.setting(value)

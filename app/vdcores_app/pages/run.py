@@ -2,16 +2,20 @@
 
 import streamlit as st
 
+from vdcores_app import figures
 from vdcores_app.components.breakdown import breakdown
 from vdcores_app.components.controls import controls
 from vdcores_app.components.gantt import gantt
-from vdcores_app.components.overview import overview
+from vdcores_app.components.overview import findings, overview
 from vdcores_app.components.text import plain
 from vdcores_app.session import Session
 from vdcores_app.view import RunView
 
 _DECOUPLED = "Each starts a micro-op as soon as its inputs are there, so loads run ahead while compute waits."
-_COUPLED = "This run is coupled, as kernels are: no load starts before its operator's inputs are there."
+_MODES = {
+    "coupled": "This run is coupled, as kernels are: no load starts before its operator's inputs are there.",
+    "kernels": "This run has a kernel for each operator: nothing starts until the kernel before it has ended.",
+}
 
 
 def run_page() -> None:
@@ -31,11 +35,13 @@ def run_page() -> None:
 
 def _show(view: RunView) -> None:
     overview(view)
-    coupled = view.unusual_settings().get("mode") == "coupled"
+    above_chart, mode = st.container(), str(view.run.settings.get("mode"))
     st.markdown(
         "Each SM acts as separate **load**, **compute** and **store** cores. "
-        f"{_COUPLED if coupled else _DECOUPLED} :gray[Below is one {view.run.summary.timing} launch. "
+        f"{_MODES.get(mode, _DECOUPLED)} :gray[Below is one step ({figures.basis(view.run.summary)}). "
         "Bars are work and the thin lines under them are waits. Scroll to zoom, drag to pan, point for more.]"
     )
     gantt(view.gantt, key=f"gantt-{view.key}")
+    with above_chart:  # last, so that the chart does not wait for them
+        findings(view)
     breakdown(view)

@@ -1,12 +1,16 @@
 """A trace summed over time and over operators: what charts and tables show."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import cached_property
 
 import numpy as np
 
-from vdcores.analysis.trace import Cause, Core, Trace
+from vdcores.analysis.trace import Cause, Core, Trace, Wiring
 from vdcores.graph.tensor import Array
+
+_CACHED_ROWS = 8192
 
 
 class Lane(IntEnum):
@@ -20,16 +24,42 @@ class Lane(IntEnum):
 
 @dataclass(frozen=True)
 class Lanes:
-    """A trace as columns, sorted by SM, lane and start. Beside SPAN's fields it has `lane` and `operator`."""
+    """A trace as columns, sorted by SM, lane and start.
 
-    columns: dict[str, Array]
+    Beside SPAN's fields it has `lane`, `operator`, and `span`: the row's number in the trace.
+    """
+
+    columns: Mapping[str, Array]
     operators: tuple[str, ...]  # what the `operator` column indexes
     sms: int
     duration_ns: int
+    wiring: Wiring
 
     def select(self, lane: Lane, *names: str) -> list[Array]:
-        rows = np.flatnonzero(self.columns["lane"] == lane)
-        return [self.columns[name][rows] for name in names]
+        return [self.columns[name][self.rows[lane]] for name in names]
+
+    @cached_property
+    def rows(self) -> list[Array]:
+        """Those of each lane."""
+        return [np.flatnonzero(self.columns["lane"] == lane) for lane in Lane]
+
+    @cached_property
+    def takers(self) -> Array:
+        """For each tile load in turn, the row of the compute micro-op that frees its slot; else its own."""
+        loads, computes, sm = self.rows[Lane.TILES], self.rows[Lane.COMPUTE], self.columns["sm"]
+        computes = computes[self.columns["bytes"][computes] > 0]
+        owner, every_sm = sm[loads], np.arange(self.sms + 1)
+        first_load, first_taker = np.searchsorted(owner, every_sm), np.searchsorted(sm[computes], every_sm)
+        nth = np.arange(len(loads)) + (first_taker - first_load)[owner]
+        return np.where(nth < first_taker[owner + 1], np.append(computes, 0).take(nth, mode="clip"), loads)
+
+    @cached_property
+    def slot_givers(self) -> Array:
+        """For each tile load in turn, the row of the micro-op that last used its slot, or -1."""
+        (sm,), slots = self.select(Lane.TILES, "sm"), self.wiring.slots
+        givers = np.full(len(sm), -1)
+        givers[slots:] = np.where(sm[slots:] == sm[:-slots], self.takers[:-slots], -1)
+        return givers
 
 
 @dataclass(frozen=True)
@@ -42,11 +72,27 @@ class Activity:
 
 
 @dataclass(frozen=True)
-class Budget:
-    """Microseconds on the mean SM."""
+class SlotUse:
+    """Slots on the mean SM, over equal bins of time."""
 
-    busy_us: Array  # (lane, operator); loads that overlap each count in full
-    waiting_us: Array  # (lane, operator, cause); a wait that micro-ops share counts once
+    bin_ns: float
+    loading: Array
+    holding: Array  # a tile that has landed, until compute is done with it
+    slots: int
+
+
+@dataclass(frozen=True)
+class Budget:
+    """Microseconds on the mean SM. In each lane, busy, waiting and finished add up to the trace's length.
+
+    A lane is busy while any of its micro-ops is. Otherwise it waits for what holds up the next to start.
+    """
+
+    busy_us: Array  # (lane, operator)
+    waiting_us: Array  # (lane, operator, cause)
+    finished_us: Array  # (lane): after its last micro-op
+    capped_us: float  # busy time of the tile flow in which the in-flight cap held its next load back
+    utilisation: Array  # (SM, lane): the share of the trace's length for which it is busy
 
 
 def into_lanes(trace: Trace) -> Lanes:
@@ -55,12 +101,23 @@ def into_lanes(trace: Trace) -> Lanes:
     lane = np.where(spans["core"] == Core.LOAD, spans["flow"] > 0, spans["core"] + 1).astype(np.uint8)
     row = spans["sm"].astype(np.int64) * len(Lane) + lane
     order = np.argsort(row * (duration_ns + 1) + spans["start_ns"], kind="stable")
-    ordered = spans.take(order)
-    columns = {name: ordered[name] for name in spans.dtype.names or ()}
+    columns = _columns(spans, order)
     operators = {name: i for i, name in enumerate(dict.fromkeys(label.operator for label in trace.labels))}
     operator = np.array([operators[label.operator] for label in trace.labels])[columns["label"]]
-    columns |= {"lane": lane[order], "operator": operator}
-    return Lanes(columns, tuple(operators), int(columns["sm"][-1]) + 1, duration_ns)
+    columns |= {"lane": lane[order], "operator": operator, "span": order}
+    sms = max(int(columns["sm"][-1]) + 1, trace.wiring.sms)
+    return Lanes(columns, tuple(operators), sms, duration_ns, trace.wiring)
+
+
+def _columns(spans: Array, order: Array) -> dict[str, Array]:
+    """A few rows at a time, so that they are read from memory once and not once for each column."""
+    columns = {name: np.empty(len(spans), spans.dtype[name]) for name in spans.dtype.names or ()}
+    for first in range(0, len(spans), _CACHED_ROWS):
+        part = slice(first, first + _CACHED_ROWS)
+        rows = spans.take(order[part])
+        for name, column in columns.items():
+            column[part] = rows[name]
+    return columns
 
 
 def activity(lanes: Lanes, bins: int) -> Activity:
@@ -72,9 +129,21 @@ def activity(lanes: Lanes, bins: int) -> Activity:
             earlier = np.minimum(start, end - 1).clip(0)  # an instant's bytes count too
             later = np.maximum(end, 1)
             gb_s[lane] = _binned(earlier / bin_ns, later / bin_ns, size / (later - earlier), bins)
-        uncovered = _first_uncovered(sm, start, end, lanes.duration_ns)
+        uncovered = np.clip(_covered_until(sm, end, lanes.duration_ns), start, end)
         busy_sms[lane] = _binned(uncovered / bin_ns, end / bin_ns, 1.0, bins)
     return Activity(bin_ns, gb_s, busy_sms)
+
+
+def slot_use(lanes: Lanes, bins: int) -> SlotUse:
+    bin_ns = lanes.duration_ns / bins
+    start, landed = lanes.select(Lane.TILES, "start_ns", "end_ns")
+    freed = np.maximum(lanes.columns["end_ns"][lanes.takers], start)
+    landed = np.minimum(landed, freed)  # on a GPU the load core may see a landing after compute has
+    loading, holding = (
+        _binned(since / bin_ns, until / bin_ns, 1 / lanes.sms, bins)
+        for since, until in ((start, landed), (landed, freed))
+    )
+    return SlotUse(bin_ns, loading, holding, lanes.wiring.slots)
 
 
 def leading_operators(lanes: Lanes, bins: int, blur_ns: int = 0) -> tuple[Array, Array]:
@@ -106,27 +175,52 @@ def leading_operators(lanes: Lanes, bins: int, blur_ns: int = 0) -> tuple[Array,
 
 
 def budget(lanes: Lanes) -> Budget:
-    columns, shape = lanes.columns, (len(Lane), len(lanes.operators), len(Cause))
-    cell = columns["lane"].astype(np.int64) * shape[1] + columns["operator"]
-    busy = np.bincount(cell, columns["end_ns"] - columns["start_ns"], shape[0] * shape[1])
-    waiting = np.zeros(np.prod(shape))
-    same_row = (np.diff(columns["sm"], prepend=-1) == 0) & (np.diff(columns["lane"], prepend=0) == 0)
-    previous_start = np.roll(columns["start_ns"], 1) * same_row
-    for start, end, cause in (
-        ("reached_ns", "turn_ns", "first_cause"),
-        ("turn_ns", "start_ns", "second_cause"),
-    ):
-        waited = (columns[end] - np.maximum(columns[start], previous_start)).clip(0)
-        waiting += np.bincount(cell * len(Cause) + columns[cause], waited, waiting.size)
-    scale = 1e3 * lanes.sms
-    return Budget(busy.reshape(shape[:2]) / scale, waiting.reshape(shape) / scale)
+    operators, scale = len(lanes.operators), 1e3 * lanes.sms
+    busy, waiting = np.zeros((len(Lane), operators)), np.zeros((len(Lane), operators, len(Cause)))
+    busy_by_sm = np.zeros((lanes.sms, len(Lane)))
+    for lane in Lane:
+        sm, start, end, operator = lanes.select(lane, "sm", "start_ns", "end_ns", "operator")
+        covered = _covered_until(sm, end, lanes.duration_ns)
+        added = end - np.clip(covered, start, end)
+        busy[lane] = np.bincount(operator, added, operators)
+        busy_by_sm[:, lane] = np.bincount(sm, added, lanes.sms)
+        idle = np.flatnonzero(covered < start)
+        for waited, cause in _waits(lanes, lane, idle, covered[idle]):
+            cells = np.bincount(operator[idle] * len(Cause) + cause, waited, operators * len(Cause))
+            waiting[lane] += cells.reshape(operators, len(Cause))
+    finished = lanes.sms * lanes.duration_ns - busy.sum(axis=1) - waiting.sum(axis=(1, 2))
+    capped_us = (_capped_ns(lanes) - waiting[Lane.TILES, :, Cause.IN_FLIGHT].sum()) / scale
+    return Budget(busy / scale, waiting / scale, finished / scale, capped_us, busy_by_sm / lanes.duration_ns)
 
 
-def _first_uncovered(sm: Array, start: Array, end: Array, duration_ns: int) -> Array:
-    """Where each span stops overlapping the earlier ones of its SM, so that no time counts twice."""
+def _waits(lanes: Lanes, lane: Lane, idle: Array, since: Array) -> list[tuple[Array, Array]]:
+    """The lengths and causes of the three parts of each idle time: before `reached_ns`, and the two waits."""
+    columns, rows = lanes.columns, lanes.rows[lane][idle]
+    reached, turn, start = (columns[name][rows].clip(since) for name in ("reached_ns", "turn_ns", "start_ns"))
+    follows = rows > 0
+    for name in ("sm", "lane", "launch"):
+        follows &= columns[name][rows] == columns[name][rows - 1]
+    second_cause = columns["second_cause"][rows]
+    if lane is Lane.TILES:  # on a GPU, finding that a slot is free takes time too
+        giver = lanes.slot_givers[idle]
+        was_free = (giver < 0) | (columns["end_ns"][giver] < columns["turn_ns"][rows])
+        second_cause = np.where(was_free, Cause.DISPATCH, second_cause)
+    return [
+        (reached - since, np.where(follows, Cause.DISPATCH, Cause.LAUNCH)),
+        (turn - reached, columns["first_cause"][rows]),
+        (start - turn, second_cause),
+    ]
+
+
+def _capped_ns(lanes: Lanes) -> int:
+    reached, turn, cause = lanes.select(Lane.TILES, "reached_ns", "turn_ns", "first_cause")
+    return int((turn - reached)[cause == Cause.IN_FLIGHT].sum())
+
+
+def _covered_until(sm: Array, end: Array, duration_ns: int) -> Array:
+    """For each span, when the last of the earlier ones of its SM ends, so that no time counts twice."""
     offset = sm.astype(np.int64) * duration_ns
-    covered = np.maximum.accumulate(np.concatenate([[0], end + offset]))[:-1] - offset
-    return np.clip(covered, start, end)
+    return (np.maximum.accumulate(np.append(0, end + offset))[:-1] - offset).clip(0)
 
 
 def _binned(start: Array, end: Array, height: Array | float, bins: int) -> Array:

@@ -22,6 +22,7 @@ class Summary(BaseModel):
     backend: Backend
     timing: Literal["measured", "simulated"]
     gpu: str  # the device's name, or that of the simulator's profile
+    gpu_sms: Count = 0  # all that it has, used or not
     gpu_shared: bool | None  # whether another process was using the GPU; None if simulated or unknown
     created: str  # ISO 8601, UTC
     versions: dict[str, str]
@@ -45,7 +46,12 @@ class Summary(BaseModel):
     bandwidth_gb_s: Amount  # bytes_moved over latency_us
     overlap: Annotated[float, Field(ge=0, le=1)]
     critical_path_us: Amount
+    checked: bool = False  # whether a check of values was asked for
     max_error: Amount | None = None  # None unless values were checked
+
+    def uncertainty_us(self, time_us: float) -> float:
+        """How far off a time of this run may be: the measured spread, or the simulator's error."""
+        return self.latency_spread_us or (self.simulator_error or 0) * time_us
 
 
 @dataclass(frozen=True)
@@ -54,3 +60,13 @@ class Run:
     trace: Trace
     scenario: dict[str, Any]  # the scenario document that was run, with its settings
     operator_bytes: dict[str, int] = field(default_factory=dict)  # each one's share of `bytes_moved`
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """Under the keys of `--set`, with None for `auto`. From a file, the values can be anything."""
+        stored = self.scenario.get("settings")
+        flat = dict(stored) if isinstance(stored, dict) else {}
+        sizes = flat.pop("operator_granularity", None)
+        return (
+            flat | {f"granularity.{name}": sizes[name] for name in sizes} if isinstance(sizes, dict) else flat
+        )

@@ -22,6 +22,11 @@ class Cause(IntEnum):
     SLOT = 2  # free shared memory
     IN_FLIGHT = 3  # room under the cap on bytes in flight
     RESULT = 4  # this SM's compute core, with something to store
+    DISPATCH = 5  # its own decoding of the next instruction
+    LAUNCH = 6  # the start of its kernel, and so the end of the one before
+
+
+TRACED_CAUSES = tuple(Cause)[: Cause.DISPATCH]  # what a span can name; the others lie between spans
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,10 @@
-"""What the analysis takes for granted about a trace. One from a file is checked before anything indexes it."""
+"""What the analysis takes for granted about a trace, checked before anything indexes one from a file."""
 
 from itertools import pairwise
 
 import numpy as np
 
-from vdcores.analysis.trace import Cause, Core, Trace
+from vdcores.analysis.trace import TRACED_CAUSES, Core, Trace
 from vdcores.graph.tensor import Array
 
 _LONGEST_NS = 2**42  # over an hour; with every lane end to end, times still fit in 64 bits
@@ -15,7 +15,7 @@ def check_trace(trace: Trace) -> None:
     """Raises ValueError, naming the first span at fault."""
     spans, wiring, any_count = trace.spans, trace.wiring, 2**31
     limits = {"sm": wiring.sms, "core": len(Core), "flow": 2, "label": len(trace.labels)}
-    limits |= dict.fromkeys(("first_cause", "second_cause"), len(Cause))
+    limits |= dict.fromkeys(("first_cause", "second_cause"), len(TRACED_CAUSES))
     limits |= dict.fromkeys(("instruction", "iteration", "tile", "bytes", "task", "launch"), any_count)
     for name, limit in (limits | {"reached_ns": _LONGEST_NS, "end_ns": _LONGEST_NS}).items():
         _check_range(spans[name], limit, name, "span")

@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from vdcores.analysis.profile import Lane, Lanes, activity, leading_operators
-from vdcores.analysis.trace import Cause, Label
+from vdcores.analysis.trace import TRACED_CAUSES, Label
 from vdcores.graph.tensor import Array
 from vdcores_app.charts.legend import CAUSES, LANES
 
@@ -29,7 +29,7 @@ def encode(lanes: Lanes, labels: Sequence[Label], colours: Mapping[str, str]) ->
         "sms": lanes.sms,
         "duration": lanes.duration_ns,
         "lanes": [LANES[lane].name for lane in Lane],
-        "causes": [CAUSES[cause]._asdict() for cause in Cause],
+        "causes": [CAUSES[cause]._asdict() for cause in TRACED_CAUSES],
         "operators": [{"name": name, "colour": colours[name]} for name in operators],
         "labels": [
             {"operator": operators[label.operator], "opcode": label.opcode, "tensor": label.tensor}

@@ -1,0 +1,28 @@
+"""The `vdcores` command. Each subcommand imports what it needs as it runs, so that `--help` answers at once."""
+
+import typer
+
+from vdcores_app.cli import calibrate, check, compare, generate, run, sweep, ui
+
+app = typer.Typer(
+    help="Decoupled load, compute and store virtual cores: compile, run and look at a GPU workload.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+for command in (
+    ui.ui,
+    check.check,
+    run.run,
+    generate.generate,
+    sweep.sweep,
+    compare.compare,
+    calibrate.calibrate,
+):
+    app.command()(command)
+
+
+def main() -> None:
+    app(prog_name="vdcores")

@@ -1,0 +1,85 @@
+"""`vdcores compare`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from vdcores.errors import InputError
+from vdcores_app.cli.options import Json, UnusedDevice
+from vdcores_app.cli.output import exit_statuses, print_json, print_list, print_table
+
+if TYPE_CHECKING:
+    from vdcores.analysis.compare import Comparison, Difference
+
+_MOST_ROWS = 12
+
+
+def compare(
+    a: Annotated[Path, typer.Argument(metavar="A.vdrun", help="The run to compare against.")],
+    b: Annotated[Path, typer.Argument(metavar="B.vdrun", help="The run to judge.")],
+    sets: Annotated[list[str] | None, typer.Option("--set", hidden=True)] = None,
+    device: UnusedDevice = 0,
+    as_json: Json = False,
+) -> None:
+    """Say what changed between two saved runs, by operator and by cause of waiting."""
+    with exit_statuses():
+        if sets:
+            raise InputError(
+                "--set cannot change a saved run; make another with `vdcores run --set ... --out`"
+            )
+        from vdcores.analysis.compare import compare as compare_runs
+        from vdcores.formats.vdrun import load_run
+
+        comparison = compare_runs(load_run(a), load_run(b))
+    if as_json:
+        print_json(comparison.model_dump())
+    else:
+        _print(comparison, a, b)
+
+
+def _print(comparison: "Comparison", a: Path, b: Path) -> None:
+    from vdcores_app import figures
+
+    runs = {"A": (a, comparison.a), "B": (b, comparison.b)}
+    rows = {
+        name: f"{path}: {run.scenario}, {figures.duration(run.latency_us)}. "
+        + ", ".join([figures.provenance(run), *figures.notes(run)])
+        for name, (path, run) in runs.items()
+    }
+    print_table(figures.verdict(comparison), rows.items())
+    if comparison.warnings:
+        print_list("\nTake care", comparison.warnings)
+    changes = [(key, *map(figures.setting, pair), "") for key, pair in comparison.settings.items()]
+    changes += [
+        (key, *map(figures.setting, pair), "chosen by auto") for key, pair in comparison.resolved.items()
+    ]
+    if changes:
+        print_table("\nSettings", changes, ("setting", "A", "B", ""))
+    else:
+        typer.echo("\nThe settings are the same.")
+    bases = {figures.basis(comparison.a), figures.basis(comparison.b)}
+    basis = (
+        bases.pop()
+        if len(bases) == 1
+        else f"A {figures.basis(comparison.a)}; B {figures.basis(comparison.b)}"
+    )
+    _print_times(f"The mean compute core by operator, in µs ({basis})", comparison.operators)
+    _print_times(f"The mean compute core by cause, in µs ({basis})", figures.in_words(comparison.causes))
+    _print_times(f"The critical path, in µs ({basis})", figures.in_words(comparison.path))
+
+
+def _print_times(title: str, table: dict[str, "Difference"]) -> None:
+    rows = [
+        (
+            name,
+            f"{row.a_us:,.2f}",
+            f"{row.b_us:,.2f}",
+            f"{row.change_us:+,.2f}",
+            row.verdict if row.verdict == "tie" else "",
+        )
+        for name, row in list(table.items())[:_MOST_ROWS]
+    ]
+    if len(table) > _MOST_ROWS:
+        rows.append((f"{len(table) - _MOST_ROWS:,} more", "", "", "", "in --json"))
+    print_table(f"\n{title}", rows, ("", "A", "B", "change", ""))

@@ -1,0 +1,60 @@
+"""The arguments that commands share, and how they are read."""
+
+import os
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from vdcores.errors import InputError
+from vdcores.policy import from_command_line
+
+if TYPE_CHECKING:
+    from vdcores.formats.scenario import Scenario
+
+
+class Backend(StrEnum):
+    AUTO = "auto"
+    CUDA = "cuda"
+    SIM = "sim"
+
+
+FILE_HELP = "A built-in scenario's name, a scenario file, or a model's config.json or folder."
+File = Annotated[str, typer.Argument(metavar="FILE", help=FILE_HELP)]
+BackendOption = Annotated[Backend, typer.Option(help="auto takes cuda where a suitable GPU is, else sim.")]
+Sets = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A setting; repeatable.")]
+Device = Annotated[int, typer.Option(min=0, metavar="N", help="The GPU to use.")]
+UnusedDevice = Annotated[int, typer.Option(min=0, metavar="N", help="No effect: this command uses no GPU.")]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
+
+
+def split_pair(option: str, item: str, form: str) -> tuple[str, str]:
+    key, equals, value = item.partition("=")
+    if not (key.strip() and equals):
+        raise InputError(f"{option} takes {form}, not '{item}'")
+    return key.strip(), value.strip()
+
+
+def overrides(sets: list[str] | None) -> dict[str, str]:
+    pairs = (split_pair("--set", item, "KEY=VALUE, such as granularity=16KB") for item in sets or [])
+    return {key: from_command_line(key, text) for key, text in pairs}
+
+
+def load_scenario(file: str, sets: list[str] | None) -> "Scenario":
+    from vdcores.formats.load import load
+    from vdcores.policy import from_command_line
+
+    return load(file).with_settings(from_command_line(overrides(sets)))
+
+
+def check_output(path: Path, what: str, suffix: str) -> None:
+    """Refuses an `--out` that could not be written, before the work that would fill it."""
+    if not path.name.lower().endswith(suffix):
+        raise InputError(f"--out {path}: the name of {what} ends in {suffix}")
+    if path.is_dir():
+        raise InputError(f"--out {path}: that is a folder; give a file's name")
+    if not path.parent.is_dir():
+        raise InputError(f"--out {path}: there is no folder {path.parent}; make it first")
+    if not os.access(path.parent, os.W_OK) or (path.exists() and not os.access(path, os.W_OK)):
+        raise InputError(f"--out {path}: no permission to write there; give another path")

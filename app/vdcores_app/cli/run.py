@@ -1,0 +1,80 @@
+"""`vdcores run`."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from vdcores_app.cli.options import (
+    Backend,
+    BackendOption,
+    Device,
+    File,
+    Json,
+    Sets,
+    check_output,
+    load_scenario,
+)
+from vdcores_app.cli.output import exit_statuses, print_json, print_list, print_table
+from vdcores_app.launch import RUN_SUFFIX
+
+if TYPE_CHECKING:
+    from vdcores.analysis.breakdown import Breakdown
+
+_MOST_OPERATORS = 8
+
+
+def run(
+    file: File,
+    backend: BackendOption = Backend.AUTO,
+    check: Annotated[bool, typer.Option("--check", help="Compare values with the plain reference.")] = False,
+    out: Annotated[Path | None, typer.Option(metavar="X.vdrun", help="Save the run and its trace.")] = None,
+    sets: Sets = None,
+    device: Device = 0,
+    as_json: Json = False,
+) -> None:
+    """Run one step; print its latency, where the time went, and what to try."""
+    with exit_statuses():
+        if out is not None:
+            check_output(out, "a saved run", RUN_SUFFIX)
+        scenario = load_scenario(file, sets)
+        from vdcores import runner
+        from vdcores.analysis.breakdown import Breakdown
+        from vdcores.analysis.findings import findings
+        from vdcores.formats.vdrun import save_run
+
+        result = runner.run(scenario, backend=backend.value, check=check, device=device)
+        if out is not None:
+            save_run(result, out)
+    breakdown = Breakdown(result)
+    found = findings(breakdown)
+    if as_json:
+        summary = result.summary.model_dump(exclude=None if check else {"max_error"})
+        print_json(summary | breakdown.tables() | {"findings": [asdict(finding) for finding in found]})
+    else:
+        _print(breakdown, out)
+        print_list("\nFindings", (finding.text for finding in found))
+
+
+def _print(breakdown: "Breakdown", out: Path | None) -> None:
+    from vdcores_app import figures
+
+    summary, operators = breakdown.run.summary, breakdown.operators
+    rows = {figure.name: f"{figure.value} ({figure.note})" for figure in figures.headline(summary)}
+    rows |= (
+        figures.details(summary)
+        | {"Busy": figures.utilisation(breakdown)}
+        | ({"Saved": str(out)} if out else {})
+    )
+    title = ", ".join([figures.provenance(summary), *figures.notes(summary)])
+    print_table(f"{summary.scenario} on {summary.backend}. {title}.", rows.items())
+    longest = [(name, *(f"{us:,.1f}" for us in times)) for name, *times in operators[:_MOST_OPERATORS]]
+    title = (
+        f"\nThe {len(longest)} longest of {len(operators):,} operators"
+        if operators[_MOST_OPERATORS:]
+        else "\nOperators"
+    )
+    print_table(
+        f"{title}, in µs ({figures.basis(summary)})", longest, ("operator", "time", "floor", "critical path")
+    )

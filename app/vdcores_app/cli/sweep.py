@@ -1,0 +1,140 @@
+"""`vdcores sweep`."""
+
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from vdcores.errors import InputError
+from vdcores_app.cli.options import (
+    Backend,
+    BackendOption,
+    Device,
+    File,
+    Json,
+    Sets,
+    load_scenario,
+    split_pair,
+)
+from vdcores_app.cli.output import exit_statuses, print_json, print_table
+
+if TYPE_CHECKING:
+    from vdcores.sweep import Point, Sweep
+
+_FORM = "KEY=A,B,C, such as granularity=4KB,16KB"
+_VALUE = re.compile(r"(?:\[[^\]]*\]|[^,])+")  # commas inside brackets belong to one value
+
+
+def sweep(
+    file: File,
+    over: Annotated[
+        list[str], typer.Option(metavar="KEY=A,B,C", help="A setting and its values; repeatable.")
+    ],
+    more: Annotated[list[str] | None, typer.Argument(metavar="", hidden=True)] = None,
+    backend: BackendOption = Backend.AUTO,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Keep results here, not in the cache.")
+    ] = None,
+    traces: Annotated[bool, typer.Option("--traces", help="Also keep a .vdrun of each point.")] = False,
+    fresh: Annotated[bool, typer.Option("--fresh", help="Run the points that are already kept too.")] = False,
+    sets: Sets = None,
+    device: Device = 0,
+    as_json: Json = False,
+) -> None:
+    """Run each combination of settings. Run it again to go on after an interruption."""
+    with exit_statuses():
+        grid, scenario = _grid([*over, *(more or [])]), load_scenario(file, sets)
+        from vdcores.sweep import sweep as run_sweep
+
+        result = run_sweep(
+            scenario, grid, backend.value, device, folder=out, traces=traces, fresh=fresh, on_point=_progress
+        )
+    if as_json:
+        points = [_as_json(result, point) for point in result.points]
+        print_json(
+            {
+                "scenario": scenario.name,
+                "folder": str(result.folder),
+                "best": result.best.settings,
+                "points": points,
+            }
+        )
+    else:
+        _print(result)
+
+
+def _grid(items: list[str]) -> dict[str, list[object]]:
+    from vdcores.policy import from_command_line
+
+    grid = {}
+    for key, text in (split_pair("--over", item, _FORM) for item in items):
+        if key in grid:
+            raise InputError(f"--over names {key} twice; give all its values at once")
+        values = dict.fromkeys(filter(None, map(str.strip, _VALUE.findall(text))))
+        grid[key] = [from_command_line({key: value})[key] for value in values]
+        if not grid[key]:
+            raise InputError(f"--over {key} has no values; it takes {_FORM}")
+    return grid
+
+
+def _progress(point: "Point", done: int, total: int) -> None:
+    from vdcores_app import figures
+
+    outcome = f"cannot run: {point.error}"
+    if summary := point.summary:
+        outcome = f"{figures.duration(summary.latency_us)} {summary.timing}"
+        outcome += f", kept from {summary.created}" if point.resumed else ""
+    typer.echo(f"[{done}/{total}] {figures.pairs(point.settings)}: {outcome}", err=True)
+
+
+def _as_json(result: "Sweep", point: "Point") -> dict[str, Any]:
+    return {
+        "settings": point.settings,
+        "error": point.error and str(point.error),
+        "best": point is result.best,
+        "tie": point is not result.best and result.ties(point),
+        "resumed": point.resumed,
+        "trace": point.trace and str(point.trace),
+        "summary": point.summary and point.summary.model_dump(),
+    }
+
+
+def _print(result: "Sweep") -> None:
+    from vdcores_app import figures
+
+    summaries = [point.summary for point in result.points if point.summary]
+    sources = dict.fromkeys(map(figures.provenance, summaries))
+    title = ", ".join(["; ".join(sources), *figures.notes(summaries[0])])
+    header = (
+        *result.best.settings,
+        "latency",
+        "give or take",
+        "of floor",
+        "overlap",
+        "micro-ops",
+        "program",
+        "",
+    )
+    rows = [(*map(str, point.settings.values()), *_cells(result, point)) for point in result.points]
+    print_table(f"{summaries[0].scenario}. {title}.", rows, header)
+    typer.echo(f"Kept in {result.folder}")
+
+
+def _cells(result: "Sweep", point: "Point") -> tuple[str, ...]:
+    from vdcores_app import figures
+
+    summary, best = point.summary, result.best.summary
+    if not (summary and best):
+        return (*[""] * 6, f"cannot run: {point.error}")
+    standing = "tie" if result.ties(point) else f"{summary.latency_us / best.latency_us - 1:+.1%}"
+    notes = ["best" if point is result.best else standing, *([point.trace.name] if point.trace else [])]
+    return (
+        figures.duration(summary.latency_us),
+        figures.duration(summary.uncertainty_us(summary.latency_us)),
+        f"{summary.floor_us / summary.latency_us:.0%}",
+        f"{summary.overlap:.0%}",
+        f"{summary.micro_ops:,}",
+        figures.size(summary.program_bytes),
+        ", ".join(notes),
+    )

@@ -1,0 +1,99 @@
+"""What bounds a run and what to try, in a few sentences."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from vdcores.analysis.breakdown import Breakdown, OperatorTime
+from vdcores.analysis.profile import Lane
+from vdcores.analysis.remedies import remedies
+from vdcores.analysis.symptoms import Symptoms
+from vdcores.analysis.trace import Cause
+
+_AT_FLOOR = 0.93  # of the time from first to last micro-op
+_WORTH_SAYING = 0.04  # of the launch
+_MOST_REMEDIES = 3
+
+Kind = Literal["floor", "streaming", "hand_overs", "computing", "dispatch", "launches", "operator", "advice"]
+
+_PARTS: dict[Kind, str] = {
+    "streaming": "loading tiles",
+    "hand_overs": "hand-overs between tasks",
+    "computing": "computing",
+    "dispatch": "dispatch",
+    "launches": "kernel launches",
+}
+
+
+@dataclass(frozen=True)
+class Finding:
+    kind: Kind
+    text: str
+    settings: dict[str, str] = field(default_factory=dict)  # to try, as `--set` takes them
+
+
+def findings(breakdown: Breakdown) -> list[Finding]:
+    """The bound comes first, and the advice last."""
+    seen = Symptoms.of(breakdown)
+    if seen.floor >= _AT_FLOOR * (1 - seen.outside):
+        return [
+            _at_floor(seen),
+            Finding("advice", "There is nothing to try: no setting takes a step below its floor."),
+        ]
+    return [_bound(seen), *_worst_operator(breakdown, seen), *_advice(breakdown, seen)]
+
+
+def _at_floor(seen: Symptoms) -> Finding:
+    launch = f", and the launch itself {seen.outside:.0%}" if seen.outside >= 0.01 else ""
+    return Finding(
+        "floor", f"At the floor: moving the step's bytes takes {seen.floor:.0%} of the time{launch}."
+    )
+
+
+def _bound(seen: Symptoms) -> Finding:
+    """The largest part of the critical path, with the others that matter."""
+    shares = sorted(((getattr(seen, kind), kind) for kind in _PARTS), reverse=True)
+    (largest, bound), *rest = shares
+    text = f"Bound by {_PARTS[bound]}: {largest:.0%} of the critical path"
+    if bound == "streaming" and seen.slow_stream >= _WORTH_SAYING:
+        text += f", where {seen.floor:.0%} would do at full bandwidth"
+    if others := [f"{_PARTS[kind]} {share:.0%}" for share, kind in rest if share >= _WORTH_SAYING]:
+        text += f". Then come {', '.join(others)}"
+    return Finding(bound, f"{text}.")
+
+
+def _worst_operator(breakdown: Breakdown, seen: Symptoms) -> list[Finding]:
+    """By the critical path, which blames a slow operator and not the one that waits for it."""
+    path, total_us = breakdown.path, sum(breakdown.path_us().values())
+    loading_us = dict(
+        zip(
+            breakdown.lanes.operators,
+            path.busy_us[Lane.TILES] + path.waiting_us[:, Cause.IN_FLIGHT],
+            strict=True,
+        )
+    )
+
+    def lost(operator: OperatorTime) -> float:
+        """Operators that load side by side share the bandwidth, so only the stream's own loss counts."""
+        loading = loading_us[operator.name]
+        slow = min((loading - operator.floor_us) / total_us, seen.slow_stream)
+        return (operator.critical_us - loading) / total_us + slow
+
+    worst = max(breakdown.operators, key=lost)
+    if len(breakdown.operators) == 1 or lost(worst) < 2 * _WORTH_SAYING:
+        return []
+    shares = (
+        f"{worst.critical_us / total_us:.0%} of the critical path, against {worst.floor_us / total_us:.0%}"
+    )
+    return [Finding("operator", f"'{worst.name}' is furthest above its floor: {shares}.")]
+
+
+def _advice(breakdown: Breakdown, seen: Symptoms) -> list[Finding]:
+    ranked = sorted(remedies(breakdown, seen), key=lambda remedy: -remedy.share)
+    advice = [
+        Finding("advice", f"Try {key}={value}: {why.format(f'{share:.0%}')}.", {key: value})
+        for key, value, share, why in ranked[:_MOST_REMEDIES]
+        if share >= _WORTH_SAYING
+    ]
+    return advice or [
+        Finding("advice", "No setting stands out as the cause. A sweep shows whether any helps.")
+    ]

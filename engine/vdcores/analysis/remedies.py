@@ -1,0 +1,111 @@
+"""Settings worth trying, each tied to the lost time that it could win back."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from vdcores.analysis.breakdown import Breakdown
+from vdcores.analysis.symptoms import Symptoms
+
+_KB = 1024
+_SMALL_TILE = 8 * _KB  # below this, a tile's fixed costs show
+_FULL_STREAM = 32 * _KB  # in flight on every SM, to keep device memory busy
+_DEEP_RING = 128 * _KB  # beyond this, `auto` has few more slots to give
+
+
+class Remedy(NamedTuple):
+    key: str
+    value: str
+    share: float  # of the launch, in the part that the setting acts on
+    why: str  # with {} where the share goes
+
+
+def remedies(breakdown: Breakdown, seen: Symptoms) -> Iterator[Remedy]:
+    """Those that the run's settings leave open, however little there is to win."""
+    for group in (_decoupling, _stream, _tiles, _tasks):
+        yield from group(breakdown, seen)
+
+
+def _decoupling(breakdown: Breakdown, seen: Symptoms) -> Iterator[Remedy]:
+    settings = breakdown.run.settings
+    if settings.get("mode") == "kernels":
+        why = "{} of the time passes between one kernel and the next"
+        yield Remedy("mode", "decoupled", seen.launches - seen.outside, why)
+    elif settings.get("mode") == "coupled":
+        yield Remedy(
+            "mode", "decoupled", seen.gated, "loading stops at operator boundaries for {} of the time"
+        )
+    elif settings.get("flows") is False:
+        yield Remedy("flows", "true", seen.gated, "tiles stand behind a waiting load for {} of the time")
+
+
+def _stream(breakdown: Breakdown, seen: Symptoms) -> Iterator[Remedy]:
+    settings, summary = breakdown.run.settings, breakdown.run.summary
+    if _below(settings.get("in_flight"), _FULL_STREAM):
+        why = "with so few bytes in flight, loading loses {} of the time"
+        yield Remedy("in_flight", "auto", seen.slow_stream, why)
+    elif deeper := _deeper_stream(breakdown, seen):
+        why = "few SMs load at a time, each at its cap, and loading loses {} of the time"
+        yield Remedy("in_flight", f"{deeper // _KB}KB", seen.slow_stream, why)
+    if _below(settings.get("buffer"), _DEEP_RING):
+        starved = seen.slow_stream * _below(settings.get("buffer"), _FULL_STREAM)
+        yield Remedy("buffer", "auto", seen.out_of_slots + starved, "too few slots cost {} of the time")
+    if _below(settings.get("sms"), summary.gpu_sms * 3 // 4):
+        why = "more SMs would share the {} of the time that goes to slow loading and to computing"
+        yield Remedy("sms", "auto", seen.slow_stream + seen.computing, why)
+
+
+def _tiles(breakdown: Breakdown, seen: Symptoms) -> Iterator[Remedy]:
+    settings, total_us = breakdown.run.settings, breakdown.run.summary.traced_latency_us
+    if _below(settings.get("granularity"), _SMALL_TILE):
+        why = "every tile has fixed costs, and computing, dispatch and slow loading take {} of the time"
+        yield Remedy("granularity", "auto", _per_tile(seen), why)
+    for operator in breakdown.operators:
+        if _below(settings.get(key := f"granularity.{operator.name}"), _SMALL_TILE):
+            lost = min((operator.critical_us - operator.floor_us) / total_us, _per_tile(seen))
+            yield Remedy(key, "auto", lost, "its small tiles take {} of the time beyond its floor")
+
+
+def _tasks(breakdown: Breakdown, seen: Symptoms) -> Iterator[Remedy]:
+    settings = breakdown.run.settings
+    if settings.get("fusion") is False:
+        yield Remedy(
+            "fusion", "true", seen.hand_overs, "fused operators need fewer hand-overs, now {} of the time"
+        )
+    if settings.get("wait") == "operator":
+        why = "consumers wait for whole operators, and hand-overs take {} of the time"
+        yield Remedy("wait", "chunk", seen.hand_overs, why)
+    if settings.get("placement", "greedy") != "greedy":
+        why = "the SMs' work differs in length by {} of the time"
+        yield Remedy("placement", "greedy", _imbalance(breakdown), why)
+    if settings.get("instruction_cache") is False:
+        why = "instructions come from device memory, and dispatch takes {} of the time"
+        yield Remedy("instruction_cache", "true", seen.dispatch, why)
+    if settings.get("compression", "loops") != "loops":
+        why = "there are more instructions to fetch, and dispatch and slow loading take {} of the time"
+        yield Remedy("compression", "loops", seen.dispatch + seen.slow_stream, why)
+
+
+def _deeper_stream(breakdown: Breakdown, seen: Symptoms) -> int | None:
+    """Twice the cap, if the slots have room for it, and the critical path loads while most SMs do not."""
+    in_flight, buffer = (breakdown.run.summary.resolved.get(key) for key in ("in_flight", "buffer"))
+    if not (isinstance(in_flight, int) and isinstance(buffer, int) and 2 * in_flight < buffer):
+        return None
+    return (
+        2 * in_flight
+        if breakdown.utilisation()["tiles"] * (1 - seen.outside) < 0.8 * seen.streaming
+        else None
+    )
+
+
+def _per_tile(seen: Symptoms) -> float:
+    return seen.slow_stream + seen.computing + seen.dispatch
+
+
+def _imbalance(breakdown: Breakdown) -> float:
+    """How much longer than the mean SM's the busiest core of any kind works."""
+    busy = breakdown.budget.utilisation
+    return float((busy.max(axis=0) - busy.mean(axis=0)).max())
+
+
+def _below(value: object, limit: int) -> bool:
+    return isinstance(value, int) and value < limit

@@ -1,0 +1,95 @@
+"""A sweep's results on disk: a file for each point, named by a digest of all that its result depends on.
+
+So an interrupted write loses only its own point, and a result from other conditions is never found.
+"""
+
+import hashlib
+import json
+import platform
+import tempfile
+import uuid
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from functools import cache
+from pathlib import Path
+
+from platformdirs import user_cache_path
+
+import vdcores
+from vdcores import runner
+from vdcores.analysis.run import Backend, Run, Summary
+from vdcores.backends.cuda.device import describe
+from vdcores.errors import InputError
+from vdcores.formats.atomic import replacing
+from vdcores.formats.scenario import Scenario
+from vdcores.formats.vdrun import save_run
+from vdcores.paths import data_folder
+from vdcores.policy import Policy
+
+
+@dataclass(frozen=True)
+class Entry:
+    path: Path
+    trace: Path | None  # if one is wanted
+
+    def read(self) -> Summary | None:
+        """None if the point has to be run: its file is absent or damaged, or it lacks its trace."""
+        try:
+            kept = json.loads(self.path.read_bytes())
+            whole = kept["digest"] == self.path.stem and (self.trace is None or self.trace.is_file())
+            return Summary.model_validate(kept["summary"]) if whole else None
+        except (OSError, ValueError, LookupError, TypeError):
+            return None
+
+    def write(self, run: Run, settings: Mapping[str, object]) -> None:
+        """The summary goes last, so that a trace beside it is always from the same run."""
+        self.path.unlink(missing_ok=True)
+        if self.trace:
+            save_run(run, self.trace)
+        else:
+            self.path.with_suffix(".vdrun").unlink(missing_ok=True)
+        kept = {"digest": self.path.stem, "settings": dict(settings), "summary": run.summary.model_dump()}
+        with replacing(self.path) as file:
+            file.write(json.dumps(kept, indent=1, default=str).encode())
+
+
+class Store:
+    def __init__(self, folder: Path, backend: Backend, device: int, traces: bool) -> None:
+        self.folder, self._traces = folder, traces
+        self._card = [platform.node(), device, asdict(describe(device))] if backend == "cuda" else None
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=folder).close()
+        except OSError as error:
+            raise InputError(
+                f"{folder}: a sweep cannot be kept there: {error.strerror}; give another folder"
+            ) from None
+
+    def entry(self, scenario: Scenario) -> Entry:
+        gpu = self._card or asdict(runner.profile(scenario))
+        path = self.folder / f"{_digest(scenario.document(), gpu, _engine(), _unknown_code(scenario))}.json"
+        return Entry(path, path.with_suffix(".vdrun") if self._traces else None)
+
+
+def default_folder(scenario: Scenario, keys: list[str]) -> Path:
+    return user_cache_path("vdcores") / "sweeps" / _digest(scenario.document(), keys)
+
+
+def _unknown_code(scenario: Scenario) -> str | None:
+    """Never the same twice if the placement is a lambda, a closure, or without source: its name says too little."""
+    policy: object = scenario.settings.placement
+    if not isinstance(policy, Policy):
+        return None
+    nested = "<" in getattr(policy.function, "__qualname__", "")
+    return uuid.uuid4().hex if nested or policy.digest is None else None
+
+
+@cache
+def _engine() -> list[str]:
+    """The version, and the sources too: in a checkout they change while the version stays."""
+    sources = [*Path(vdcores.__file__).parent.rglob("*.py"), *data_folder("cuda").rglob("*.cu*")]
+    return [vdcores.__version__, hashlib.sha256(b"".join(map(Path.read_bytes, sorted(sources)))).hexdigest()]
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:24]

@@ -1,0 +1,67 @@
+"""Comparing two runs."""
+
+from dataclasses import replace
+
+import pytest
+
+from tests.analysis.traces import hand_over, run_of, simulated, summary
+from vdcores.analysis.compare import compare, difference
+
+
+@pytest.mark.parametrize(
+    ("fields", "b_us", "verdict"),
+    [
+        ({}, 100.5, "tie"),
+        ({}, 100.6, "slower"),
+        ({}, 99.4, "faster"),
+        (simulated(), 95.1, "tie"),
+        (simulated(), 94.9, "faster"),
+        (simulated(), 106, "slower"),
+    ],
+)
+def test_a_change_within_the_spread_or_the_error_is_a_tie(fields, b_us, verdict):
+    assert difference(summary(**fields), summary(**fields), 100, b_us).verdict == verdict
+
+
+def test_a_late_hand_over_shows_in_its_operator_and_its_cause():
+    late = hand_over()
+    for name in ("start_ns", "end_ns"):
+        late.spans[name][7:] += 4000
+    late.spans["turn_ns"][8:] += 4000
+    a = run_of(hand_over(), {"sms": 2, "wait": "chunk"}, resolved={"sms": 2, "buffer": 1})
+    settings = {"sms": 3, "wait": "chunk", "operator_granularity": {"b": 2048}}
+    b = run_of(late, settings, latency_us=16, traced_latency_us=16, resolved={"sms": 3, "buffer": 2})
+    result = compare(a, b)
+
+    def changes(table):
+        return {name: row.change_us for name, row in table.items() if row.verdict != "tie"}
+
+    assert (result.latency.verdict, result.warnings, result.mixed_timing) == ("slower", [], False)
+    assert (result.settings, result.resolved) == (
+        {"sms": (2, 3), "granularity.b": (None, 2048)},
+        {"buffer": (1, 2)},
+    )
+    assert changes(result.operators) == pytest.approx({"b": 2})
+    assert changes(result.causes) == pytest.approx({"dependency": 2, "finished": 2})
+    assert changes(result.path) == pytest.approx({"dependency": 4})
+
+
+@pytest.mark.parametrize(
+    ("fields", "word"),
+    [
+        (simulated(), "simulated"),
+        ({"gpu": "another"}, "GPUs"),
+        ({"gpu_shared": True}, "process"),
+        ({"repeats": 1}, "noise"),
+    ],
+)
+def test_runs_that_are_not_alike_are_flagged(fields, word):
+    result = compare(run_of(hand_over()), run_of(hand_over(), **fields))
+    (warning,) = result.warnings
+    assert word in warning
+    assert result.mixed_timing == (word == "simulated")
+
+
+def test_another_workload_is_flagged():
+    run = run_of(hand_over())
+    assert "workloads" in compare(run, replace(run, scenario={"model": {}})).warnings[0]

@@ -1,0 +1,121 @@
+"""Sweeps: ties, infeasible points, and going on from what is kept."""
+
+from dataclasses import replace
+
+import pytest
+
+from vdcores import runner
+from vdcores import sweep as sweeps
+from vdcores.errors import InputError, RunError
+from vdcores.formats.load import load
+from vdcores.formats.vdrun import load_run
+from vdcores.sweep import store, sweep
+
+OVER = {"sms": [8, 131, 132]}
+
+
+@pytest.fixture
+def swept(tmp_path):
+    return lambda over=OVER, scenario=None, **options: sweep(
+        scenario or load("matvec-chain"), over, "sim", folder=tmp_path, **options
+    )
+
+
+def resumed(result):
+    return [point.resumed for point in result.points]
+
+
+def test_each_combination_gives_what_a_run_would(swept):
+    points = swept({"sms": [8, 16], "mode": ["decoupled", "coupled"]}).points
+    assert [tuple(point.settings.values()) for point in points[1:3]] == [(8, "coupled"), (16, "decoupled")]
+    for point in points:
+        alone = runner.run(load("matvec-chain").with_settings(point.settings), "sim")
+        assert point.summary.latency_us == alone.summary.latency_us
+
+
+def test_points_near_the_best_tie_with_it(swept):
+    result = swept()
+    assert result.best.summary.latency_us == min(point.summary.latency_us for point in result.points)
+    assert [result.ties(point) for point in result.points] == [False, True, True]
+
+
+def test_it_goes_on_past_infeasible_points(swept):
+    unreadable, too_many, fine = swept({"sms": ["lots", 999, 8]}).points
+    assert ("sms" in str(unreadable.error), "999" in str(too_many.error)) == (True, True)
+    assert (fine.error, fine.summary.resolved["sms"]) == (None, 8)
+
+
+def test_a_failed_point_is_tried_again(swept, monkeypatch):
+    def stuck_on_8(machine, *arguments, run_on=runner.run_on):
+        if machine.program.sms == 8:
+            raise RunError("stuck")
+        return run_on(machine, *arguments)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(runner, "run_on", stuck_on_8)
+        assert str(swept().points[0].error) == "stuck"
+    assert resumed(swept()) == [False, True, True]
+
+
+@pytest.mark.parametrize(
+    ("over", "message"),
+    [
+        ({"granularty": ["4KB"]}, "did you mean 'granularity'"),
+        ({"granularity.nothing": ["4KB"]}, "no point.*nothing"),
+        ({"sms": []}, "a value for each"),
+        ({"sms": range(10**6), "buffer": range(10**6)}, "1,000,000,000,000 points"),
+    ],
+)
+def test_a_mistaken_sweep_is_refused(swept, over, message):
+    with pytest.raises(InputError, match=message):
+        swept(over)
+
+
+def test_it_resumes_after_an_interruption(swept):
+    def interrupt(point, done, total):
+        if (done, total) == (2, 3):
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        swept(on_point=interrupt)
+    assert resumed(swept()) == [True, True, False]
+    assert resumed(swept(fresh=True)) == [False] * 3
+
+
+def test_a_torn_file_costs_only_its_point(swept, tmp_path):
+    swept()
+    torn = next(tmp_path.glob("*.json"))
+    torn.write_bytes(torn.read_bytes()[:100])
+    assert sorted(resumed(swept())) == [False, True, True]
+
+
+def test_results_from_other_conditions_are_not_taken(swept, monkeypatch):
+    one, scenario = {"sms": [8]}, load("matvec-chain")
+    swept(one)
+    assert resumed(swept(one, load("mlp"))) == [False]
+    assert resumed(swept(one, scenario.with_settings({"mode": "coupled"}))) == [False]
+    slower = replace(runner.profile(scenario), bytes_per_ns=1000)
+    for module, name, other in (runner, "profile", lambda _: slower), (store, "_engine", lambda: ["9.9"]):
+        with monkeypatch.context() as patch:
+            patch.setattr(module, name, other)
+            assert resumed(swept(one)) == [False]
+    assert resumed(swept(one)) == [True]
+
+
+def test_traces_are_kept_on_demand(swept, tmp_path):
+    swept()
+    assert not list(tmp_path.glob("*.vdrun"))
+    assert all(load_run(point.trace).summary == point.summary for point in swept(traces=True).points)
+
+
+def test_each_machine_takes_over_from_the_last(swept, monkeypatch):
+    opened, offered = [None], []
+
+    def spy(*arguments, reuse, open_machine=sweeps.open_machine):
+        offered.append(reuse)
+        opened.append(open_machine(*arguments, reuse=reuse))
+        return opened[-1]
+
+    monkeypatch.setattr(sweeps, "open_machine", spy)
+    swept()
+    assert offered == opened[:3]
