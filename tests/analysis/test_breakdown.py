@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-
 from tests.analysis.traces import compute, hand_over, operand, run_of, store, tile, trace_of
+
 from vdcores import runner
 from vdcores.analysis.breakdown import Breakdown
 from vdcores.analysis.profile import Lane, slot_use

@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 import pytest
-
 from tests.analysis.traces import hand_over, run_of, simulated, summary
+
 from vdcores.analysis.compare import compare, difference
 
 

@@ -1,8 +1,8 @@
 """Findings name the bound, and their advice helps on the simulator."""
 
 import pytest
-
 from tests.analysis.traces import hand_over, run_of
+
 from vdcores import runner
 from vdcores.analysis.breakdown import Breakdown
 from vdcores.analysis.findings import findings

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-
 from tests.analysis.traces import hand_over, span, trace_of
+
 from vdcores.analysis import metrics
 from vdcores.analysis.trace import Core
 from vdcores.backends.spans import build_trace

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-
 from tests.analysis.traces import hand_over, run_of
+
 from vdcores.errors import InputError
 from vdcores.formats.vdrun import load_run, save_run
 

@@ -7,8 +7,8 @@ from dataclasses import replace
 import networkx as nx
 import numpy as np
 import pytest
-
 from tests.analysis.traces import hand_over, run_of
+
 from vdcores.analysis.breakdown import Breakdown
 from vdcores.analysis.trace import Trace
 from vdcores.formats.load import load

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from vdcores.errors import InputError
-from vdcores.policy import from_command_line
 
 if TYPE_CHECKING:
     from vdcores.formats.scenario import Scenario
@@ -37,8 +36,7 @@ def split_pair(option: str, item: str, form: str) -> tuple[str, str]:
 
 
 def overrides(sets: list[str] | None) -> dict[str, str]:
-    pairs = (split_pair("--set", item, "KEY=VALUE, such as granularity=16KB") for item in sets or [])
-    return {key: from_command_line(key, text) for key, text in pairs}
+    return dict(split_pair("--set", item, "KEY=VALUE, such as granularity=16KB") for item in sets or [])
 
 
 def load_scenario(file: str, sets: list[str] | None) -> "Scenario":
