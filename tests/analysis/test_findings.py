@@ -10,12 +10,12 @@ from vdcores.formats.load import load
 
 
 def test_the_bound_is_the_largest_part_of_the_path():
-    bound, operator, advice = findings(Breakdown(run_of(hand_over())))
+    bound, operator, advice = findings(Breakdown(run_of(hand_over(), traced_latency_us=10)))
     assert bound.text == (
-        "Bound by hand-overs between tasks: 38% of the critical path. "
-        "Then come computing 30%, kernel launches 17%, loading tiles 16%."
+        "Bound by hand-overs between tasks: 45% of the critical path. "
+        "Then come computing 36%, loading tiles 19%."
     )
-    assert operator.text == "'b' is furthest above its floor, by 42% of the time."
+    assert operator.text == "'b' is furthest above its floor, by 50% of the time."
     assert (advice.kind, advice.settings) == ("advice", {})
 
 

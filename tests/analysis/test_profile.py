@@ -40,16 +40,16 @@ def test_an_idle_moment_goes_to_the_operator_that_comes_next(lanes):
 
 def test_a_shared_wait_counts_once():
     waiting = {"flow": 1, "reached_ns": 0, "first_cause": Cause.SLOT}
-    spans = [span(0, Core.LOAD, 0, start, 5000, **waiting) for start in (1000, 3000)]
+    spans = [span(0, Core.LOAD, 0, start, start + 500, **waiting) for start in (1000, 3000)]
     lanes = into_lanes(Trace(np.concatenate(spans), (Label("a", "load", "x"),)))
-    assert budget(lanes).waiting_us[Lane.OPERANDS, 0, Cause.SLOT] == 3
+    assert budget(lanes).waiting_us[Lane.OPERANDS, 0, Cause.SLOT] == 1 + 1.5
 
 
 def test_budget_is_for_the_mean_sm(lanes):
     times = budget(lanes)
     assert times.busy_us[Lane.COMPUTE].tolist() == [0.5, 0.5]
     assert times.waiting_us[Lane.COMPUTE, 1, [Cause.DEPENDENCY, Cause.DATA]].tolist() == [1.0, 0.5]
-    assert times.waiting_us.sum() == 1.5
+    assert times.waiting_us[Lane.COMPUTE].sum() == 1.5 + 0.5  # SM 0 is first reached after 1 µs
 
 
 def waits(times, lane):

@@ -26,8 +26,8 @@ LANES = {
 # Work is drawn in cool colours and waiting in warm ones. The two waits that only mean
 # "nothing more to do yet" are grey.
 CAUSES = {
-    Cause.DEPENDENCY: Entry("another task's result", "#e5484d"),
     Cause.DATA: Entry("a load to land", "#f2b233"),
+    Cause.DEPENDENCY: Entry("another task's result", "#e5484d"),
     Cause.SLOT: Entry("a free slot", "#b9733b"),
     Cause.IN_FLIGHT: Entry("the in-flight cap", "#aab2bf"),
     Cause.RESULT: Entry("a result to store", "#717b8b"),

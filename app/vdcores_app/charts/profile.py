@@ -9,6 +9,7 @@ import plotly.graph_objects as go
 
 from vdcores.analysis.breakdown import OperatorTime
 from vdcores.analysis.profile import Activity, Budget, Lane, SlotUse
+from vdcores.analysis.trace import Cause
 from vdcores.graph.tensor import Array
 from vdcores_app.charts.legend import BUSY, CAUSES, FINISHED, LANES, NEUTRAL, Entry
 
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from vdcores.analysis.critical import CriticalPath
 
 _MOST_OPERATORS = 10
+_WAITS = [CAUSES[cause] for cause in Cause]
 _MEAN_SM = "µs on the mean SM"
 
 
@@ -60,19 +62,17 @@ def utilisation(budget: Budget) -> go.Figure:
 
 def time_by_lane(budget: Budget) -> go.Figure:
     times = np.column_stack([budget.busy_us.sum(axis=1), budget.waiting_us.sum(axis=1), budget.finished_us])
-    return _bars(
-        [entry.name for entry in LANES.values()], times, [BUSY, *CAUSES.values(), FINISHED], _MEAN_SM
-    )
+    return _bars([entry.name for entry in LANES.values()], times, [BUSY, *_WAITS, FINISHED], _MEAN_SM)
 
 
 def compute_by_operator(budget: Budget, operators: Sequence[str]) -> go.Figure:
     times = np.column_stack([budget.busy_us[Lane.COMPUTE], budget.waiting_us[Lane.COMPUTE]])
-    return _bars(*_longest(operators, times), [BUSY, *CAUSES.values()], _MEAN_SM)
+    return _bars(*_longest(operators, times), [BUSY, *_WAITS], _MEAN_SM)
 
 
 def path_by_operator(path: "CriticalPath", operators: Sequence[str]) -> go.Figure:
     times = np.column_stack([path.busy_us.T, path.waiting_us])
-    return _bars(*_longest(operators, times), [*LANES.values(), *CAUSES.values()], "µs")
+    return _bars(*_longest(operators, times), [*LANES.values(), *_WAITS], "µs")
 
 
 def against_floors(operators: Sequence[OperatorTime]) -> go.Figure:

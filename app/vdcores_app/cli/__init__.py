@@ -1,4 +1,4 @@
-"""The `vdcores` command. Each subcommand imports what it needs as it runs, so that `--help` answers at once."""
+"""The `vdcores` command. Each subcommand imports what it needs as it runs, so `--help` answers at once."""
 
 import typer
 

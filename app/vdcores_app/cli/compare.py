@@ -70,7 +70,7 @@ def _print(comparison: "Comparison", a: Path, b: Path) -> None:
 
 
 def _print_times(title: str, table: dict[str, "Difference"]) -> None:
-    rows = [
+    rows: list[tuple[str, ...]] = [
         (
             name,
             f"{row.a_us:,.2f}",

@@ -14,7 +14,7 @@ from vdcores_app.view import RunView
 _DECOUPLED = "Each starts a micro-op as soon as its inputs are there, so loads run ahead while compute waits."
 _MODES = {
     "coupled": "This run is coupled, as kernels are: no load starts before its operator's inputs are there.",
-    "kernels": "This run has a kernel for each operator: nothing starts until the kernel before it has ended.",
+    "kernels": "This run has a kernel for each operator: nothing starts until the one before has ended.",
 }
 
 

@@ -62,29 +62,29 @@ def _bound(seen: Symptoms) -> Finding:
 
 
 def _worst_operator(breakdown: Breakdown, seen: Symptoms) -> list[Finding]:
-    """By the critical path, which blames a slow operator and not the one that waits for it."""
+    """By the critical path, which blames a slow operator and not the one that waits for it.
+
+    Launches are no operator's fault. Operators that load side by side share the bandwidth, so none is
+    blamed for more slow loading than the whole run has.
+    """
     path, total_us = breakdown.path, sum(breakdown.path_us().values())
-    loading_us = dict(
-        zip(
-            breakdown.lanes.operators,
-            path.busy_us[Lane.TILES] + path.waiting_us[:, Cause.IN_FLIGHT],
-            strict=True,
-        )
-    )
+    loading_us = path.busy_us[Lane.TILES] + path.waiting_us[:, Cause.IN_FLIGHT]
+    index = {name: index for index, name in enumerate(breakdown.lanes.operators)}
 
     def lost(operator: OperatorTime) -> float:
-        """Operators that load side by side share the bandwidth, so only the stream's own loss counts."""
-        loading = loading_us[operator.name]
+        loading, launch = (
+            loading_us[index[operator.name]],
+            path.waiting_us[index[operator.name], Cause.LAUNCH],
+        )
         slow = min((loading - operator.floor_us) / total_us, seen.slow_stream)
-        return (operator.critical_us - loading) / total_us + slow
+        return (operator.critical_us - loading - launch) / total_us + slow
 
     worst = max(breakdown.operators, key=lost)
-    if len(breakdown.operators) == 1 or lost(worst) < 2 * _WORTH_SAYING:
+    if len(index) == 1 or lost(worst) < 2 * _WORTH_SAYING:
         return []
-    shares = (
-        f"{worst.critical_us / total_us:.0%} of the critical path, against {worst.floor_us / total_us:.0%}"
-    )
-    return [Finding("operator", f"'{worst.name}' is furthest above its floor: {shares}.")]
+    return [
+        Finding("operator", f"'{worst.name}' is furthest above its floor, by {lost(worst):.0%} of the time.")
+    ]
 
 
 def _advice(breakdown: Breakdown, seen: Symptoms) -> list[Finding]:

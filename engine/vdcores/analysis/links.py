@@ -1,4 +1,4 @@
-"""Which micro-ops each one waits for, worked out from a trace alone. All are named by their row in `Lanes`."""
+"""Which micro-ops each one waits for, from a trace alone. All are named by their row in `Lanes`."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -62,7 +62,7 @@ class Links:
 
     @cached_property
     def hand_overs(self) -> tuple[Array, Array, Array, Array]:
-        """`Wiring` in rows: the reading loads, sorted, with the range of stores that each reads; the stores."""
+        """`Wiring` in rows: the loads, sorted, with the range of stores that each reads; the stores."""
         wiring, row = self.lanes.wiring, np.empty(len(self.task), np.int64)
         row[self.lanes.columns["span"]] = np.arange(len(row))
         reads = wiring.reads[np.argsort(row[wiring.reads["span"]], kind="stable")]
@@ -78,7 +78,7 @@ class Links:
 
 
 def renumbered(column: Array) -> tuple[Array, Array]:
-    """The distinct values, and the place of each row's among them. Quick where neighbours are mostly equal."""
+    """The distinct values, and the place of each row's among them. Quick if most neighbours are equal."""
     changes = np.flatnonzero(np.append(True, column[1:] != column[:-1]))
     values, places = np.unique(column[changes], return_inverse=True)
     return values, np.repeat(places, np.diff(changes, append=len(column)))

@@ -76,8 +76,8 @@ def default_folder(scenario: Scenario, keys: list[str]) -> Path:
 
 
 def _unknown_code(scenario: Scenario) -> str | None:
-    """Never the same twice if the placement is a lambda, a closure, or without source: its name says too little."""
-    policy: object = scenario.settings.placement
+    """Never the same twice for a lambda, a closure or a policy without source: its name says too little."""
+    policy = scenario.settings.placement
     if not isinstance(policy, Policy):
         return None
     nested = "<" in getattr(policy.function, "__qualname__", "")
