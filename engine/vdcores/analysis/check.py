@@ -5,35 +5,51 @@ import numpy as np
 from vdcores.backends.machine import Machine
 from vdcores.errors import RunError
 from vdcores.graph.graph import Graph, Node
-from vdcores.graph.reference import evaluate
+from vdcores.graph.micro_ops import MicroOpGraph, Store
+from vdcores.graph.reference import evaluate, evaluate_micro_ops, window
 from vdcores.graph.tensor import Array
 
 TOLERANCE = 2**-5  # four bf16 steps at the top of a row's range
 
 
-def check_values(graph: Graph, machine: Machine) -> float:
+def check_values(graph: Graph | MicroOpGraph, machine: Machine) -> float | None:
     """Runs a step and returns its largest error, as a share of the largest value in the same row.
 
     Every result that reached device memory is compared, element by element. The reference then goes on
     from the machine's value, so rounding does not pile up with depth: one tight bound holds for any
-    graph, and a failure names the first op that is wrong.
+    graph, and a failure names the first op that is wrong. A graph that stores no values gives None.
     """
+    if not graph.outputs:
+        return None
     machine.step()
     errors = [0.0]
 
-    def compare(node: Node, iteration: int, expected: Array) -> Array:
-        if node.output not in machine.program.symbols.stored:
-            return expected
-        got = machine.read_stored(node.output, iteration)
+    def compare(name: str, got: Array, expected: Array) -> Array:
         errors.append(_error(got, expected))
         if not errors[-1] <= TOLERANCE:
             raise RunError(
-                f"the check failed: '{node.name}' (pass {iteration}) differs from the reference by "
+                f"the check failed: {name} differs from the reference by "
                 f"{errors[-1]:.3g} of its largest value, and {TOLERANCE:.3g} is allowed"
             )
         return got
 
-    evaluate(graph, machine.weights, compare)
+    def compare_op(node: Node, iteration: int, expected: Array) -> Array:
+        if node.output not in machine.program.symbols.stored:
+            return expected
+        return compare(
+            f"'{node.name}' (pass {iteration})", machine.read_stored(node.output, iteration), expected
+        )
+
+    if isinstance(graph, MicroOpGraph):
+        stored = {name: machine.read(name) for name in graph.outputs}
+
+        def compare_store(number: int, store: Store, expected: Array) -> Array:
+            got = stored[store.part.tensor.name][window(store.part)]
+            return compare(f"what '{graph.id(number)}' stores", got, expected)
+
+        evaluate_micro_ops(graph, machine.weights, compare_store)
+    else:
+        evaluate(graph, machine.weights, compare_op)
     return max(errors)
 
 

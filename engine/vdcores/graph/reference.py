@@ -5,11 +5,14 @@ from collections.abc import Callable
 import numpy as np
 
 from vdcores.graph.graph import Graph, Node
+from vdcores.graph.micro_ops import Compute, Load, MicroOpGraph, Store
 from vdcores.graph.tensor import Array, Role, Tensor
 from vdcores.graph.weights import Weights, source_bits
+from vdcores.ops.base import Held
 
 # Sees each result with its pass, and returns the value that later ops go on with.
 Observer = Callable[[Node, int, Array], Array]
+StoreObserver = Callable[[int, Store, Array], Array]  # the same, for a store and its number
 
 
 def evaluate(graph: Graph, weights: Weights, observe: Observer | None = None) -> dict[str, Array]:
@@ -33,6 +36,39 @@ def evaluate(graph: Graph, weights: Weights, observe: Observer | None = None) ->
         if carry := block.carry:
             values[carry.last] = values[carry.given]
     return {name: values[tensor] for name, tensor in graph.outputs.items()}
+
+
+def evaluate_micro_ops(
+    graph: MicroOpGraph, weights: Weights, observe: StoreObserver | None = None
+) -> dict[str, Array]:
+    """The stored tensors, with zeros where nothing is stored. Synthetic micro-ops have no values."""
+    results = {name: np.zeros(tensor.shape, tensor.dtype) for name, tensor in graph.outputs.items()}
+    values: dict[int, Array] = {}
+
+    def read(part: Held) -> Array:
+        tensor, (rows, columns) = part.tensor, window(part)
+        if tensor.role is Role.ACTIVATION:
+            return results[tensor.name][rows, columns]
+        bits = source_bits(tensor, weights, 0, rows if len(tensor.shape) > 1 else slice(None), np)
+        return bits.view(tensor.dtype)[..., columns]
+
+    for number, real in graph.real_in_order.items():
+        if isinstance(real, Load):
+            values[number] = read(real.part)
+        elif isinstance(real, Compute):
+            result = real.node.op.apply(*(_widen(values[giver]) for giver in real.inputs))
+            values[number] = result.astype(real.value.dtype)
+        else:
+            value = values[real.source]
+            results[real.part.tensor.name][window(real.part)] = (
+                observe(number, real, value) if observe else value
+            )
+    return results
+
+
+def window(part: Held) -> tuple[slice, slice]:
+    rows, columns = part.region.rows, part.region.columns
+    return slice(rows.start, rows.stop), slice(columns.start, columns.stop)
 
 
 def _widen(values: Array) -> Array:
