@@ -4,15 +4,16 @@ import re
 from collections.abc import Mapping
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, ValidatorFunctionWrapHandler, field_serializer, field_validator, model_validator
 
+from vdcores.policy import Policy
 from vdcores.validation import PlacedError, Record, Whole, validated
 
 MAX_BATCH = 16
 MAX_CONTEXT = 131_072
 
-_SIZE = re.compile(r"(\d{1,12}(?:\.\d+)?)\s*(?:([km])i?)?b?")
-_UNIT_BYTES = {None: 1, "k": 1024, "m": 1024**2}
+_SIZE = re.compile(r"(\d{1,12}(?:\.\d+)?)\s*(?:([kmg])i?)?b?")
+_UNIT_BYTES = {None: 1, "k": 1024, "m": 1024**2, "g": 1024**3}
 _UNSUPPORTED_KEYS = ("balance",)
 _UNSUPPORTED_VALUES = {"weights": "packed"}
 _AUTOMATIC_KEYS = ("granularity", "in_flight", "buffer", "repeats", "sms")
@@ -40,7 +41,9 @@ class Settings(Record):
     )
     flows: bool = Field(True, description="Let tiles pass a load that waits for another task.")
     fusion: bool = Field(True, description="Keep intermediate values on the SM that uses them.")
-    placement: Literal["greedy", "round-robin"] = Field("greedy", description="How tasks are given to SMs.")
+    placement: Literal["greedy", "round-robin"] = Field(
+        "greedy", description="How tasks are given to SMs. The command line also takes FILE.py:function."
+    )
     in_flight: Annotated[Whole, Field(ge=2048)] | None = Field(
         None, description="Bytes of tiles that one SM may be loading at once."
     )
@@ -67,7 +70,7 @@ class Settings(Record):
 
     def updated(self, overrides: Mapping[str, object]) -> Self:
         """These settings with some replaced. A new list of contexts sets the batch, unless given one."""
-        kept = self.model_dump()
+        kept = dict(self)
         if len(_listed(overrides.get("context"))) > 1:
             del kept["batch"]
         return validated(type(self), {**kept, **overrides})
@@ -90,11 +93,21 @@ class Settings(Record):
     @field_validator("granularity", "in_flight", "buffer", mode="before")
     @classmethod
     def _in_bytes(cls, size: object) -> object:
-        if not isinstance(size, str):
-            return size
-        if not (match := _SIZE.fullmatch(size)):
-            raise ValueError(f"{size!r} is not a size; write auto, bytes such as 16384, or 16KB")
-        return float(match[1]) * _UNIT_BYTES[match[2]]
+        return in_bytes(size, "auto, bytes such as 16384, or 16KB")
+
+    @field_validator("placement", mode="wrap")
+    @classmethod
+    def _or_a_policy(cls, value: object, built_in: ValidatorFunctionWrapHandler) -> object:
+        """Text only ever names a policy: nothing here loads one."""
+        if isinstance(value, Policy):
+            return value
+        if callable(value):
+            return Policy.of(value)
+        return (isinstance(value, str) and Policy.named(value)) or built_in(value)
+
+    @field_serializer("placement")
+    def _as_text(self, placement: str) -> str:
+        return str(placement)
 
     @field_validator("operator_granularity", mode="before")
     @classmethod
@@ -115,12 +128,21 @@ class Settings(Record):
         return self
 
 
+def in_bytes(size: object, examples: str = "bytes such as 16384, or 16KB") -> object:
+    """Text as a number of bytes, and anything else as it is."""
+    if not isinstance(size, str):
+        return size
+    if not (match := _SIZE.fullmatch(size.strip().lower())):
+        raise ValueError(f"{size!r} is not a size; write {examples}")
+    return float(match[1]) * _UNIT_BYTES[match[2]]
+
+
 def _plain(key: str, value: object) -> object:
     """Words in lower case, and `None` for those that mean `auto`."""
     word = value.strip().lower() if isinstance(value, str) else None
     if key in _UNSUPPORTED_KEYS:
         raise PlacedError((key,), "this release does not have that setting; leave it out")
-    if word is None:
+    if word is None or (key == "placement" and ":" in word):
         return value
     if word == _UNSUPPORTED_VALUES.get(key):
         default = Settings.model_fields[key].default

@@ -10,6 +10,7 @@ from vdcores.compiler.pipeline import compile_graph
 from vdcores.errors import InputError
 from vdcores.gpus import PROFILES
 from vdcores.graph.graph import Graph
+from vdcores.graph.micro_ops import MicroOpGraph
 from vdcores.graph.weights import Weights
 from vdcores.settings import Settings
 
@@ -27,7 +28,7 @@ def choose_backend(backend: str, device: int = 0) -> Literal["cuda", "sim"]:
 
 
 def open_machine(
-    graph: Graph,
+    graph: Graph | MicroOpGraph,
     weights: Weights,
     settings: Settings,
     backend: str = "auto",

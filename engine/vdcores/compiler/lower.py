@@ -40,10 +40,10 @@ def lower(graph: Graph, sms: int, tile_bytes: Mapping[str, int], settings: Setti
             tasks += [(number, task) for task in cut_level(list(level), sms, tile_bytes, make)]
             if len(tasks) > MAX_TASKS:
                 raise InputError(f"the graph makes over {MAX_TASKS} tasks; roll its layers into a repeat")
-    return _columns(graph, memory, tasks)
+    return tasks_as_columns(graph, memory, tasks)
 
 
-def _columns(graph: Graph, memory: Memory, tasks: list[tuple[int, Task]]) -> MicroGraph:
+def tasks_as_columns(graph: Graph, memory: Memory, tasks: list[tuple[int, Task]]) -> MicroGraph:
     runs = [run for _, task in tasks for run in task.runs]
     routines = _numbered([run.opcode for run in runs if isinstance(run.opcode, Routine)])
     if len(routines) > MAX_ROUTINES:

@@ -20,7 +20,7 @@ TASK = np.dtype(
         ("block", "i4"),
         ("level", "i4"),  # within the block; with mode=kernels, each level is a launch
         ("streamed_bytes", "i8"),
-        ("busy_ns", "f8"),  # on the compute core, apart from its tiles
+        ("busy_ns", "f8"),  # that its compute and store cores need, where the graph says
         ("frame_bytes", "i4"),
         ("sm", "i4"),  # that the user pinned it to, or -1
         ("priority", "f8"),
@@ -31,6 +31,21 @@ TASK = np.dtype(
 # The consumer waits for the producer, `times` times a step: tile by tile, and pass by pass. An edge
 # whose producer belongs to the same or a later task of the block comes from the pass before.
 EDGE = np.dtype([("producer", "i4"), ("consumer", "i4"), ("times", "i8")])
+
+# A task depends on each of the tasks from `first` up to `stop`.
+NEED = np.dtype([("task", "i4"), ("first", "i4"), ("stop", "i4")])
+
+
+@dataclass(frozen=True)
+class TokenCounts:
+    """The dependencies between tasks that no data carries."""
+
+    dependencies: int
+    kept: int  # once those that others imply are dropped
+    waits: int  # once neighbours are merged
+
+    def __str__(self) -> str:
+        return f"{self.kept:,} of {self.dependencies:,} token dependencies are kept, in {self.waits:,} waits"
 
 
 @dataclass(frozen=True)
@@ -64,6 +79,8 @@ class MicroGraph:
     edges: Array  # of EDGE
     passes: Array  # of each block
     symbols: Symbols
+    needs: Array | None = None  # of NEED, by task, where one edge stands for the dependencies on many tasks
+    tokens: TokenCounts | None = None
 
     @property
     def run_passes(self) -> Array:

@@ -2,26 +2,28 @@
 
 from dataclasses import replace
 
+from vdcores.compiler.dag.lower import lower_dag
 from vdcores.compiler.encode import encode
 from vdcores.compiler.granularity import choose_tiles
 from vdcores.compiler.lower import lower
+from vdcores.compiler.micrograph import MicroGraph
 from vdcores.compiler.place import place
 from vdcores.compiler.program import Program
 from vdcores.compiler.verify import verify
 from vdcores.errors import InputError
 from vdcores.gpus import Gpu
 from vdcores.graph.graph import Graph
+from vdcores.graph.micro_ops import MicroOpGraph
 from vdcores.settings import Settings
 
 MAX_MICRO_OPS = 20_000_000
 
 
-def compile_graph(graph: Graph, settings: Settings, gpu: Gpu) -> Program:
+def compile_graph(graph: Graph | MicroOpGraph, settings: Settings, gpu: Gpu) -> Program:
     sms = settings.sms or gpu.sms
     if sms > gpu.sms:
         raise InputError(f"sms is {sms}, but the {gpu.name} has {gpu.sms}")
-    tile_bytes, reasons = choose_tiles(graph, settings, gpu)
-    micro_graph = lower(graph, sms, tile_bytes, settings)
+    micro_graph, reasons = _lowered(graph, sms, settings, gpu)
     if micro_graph.micro_ops > MAX_MICRO_OPS:
         raise InputError(
             f"the graph has {micro_graph.micro_ops:,} micro-ops, and the limit is {MAX_MICRO_OPS:,}; "
@@ -29,4 +31,21 @@ def compile_graph(graph: Graph, settings: Settings, gpu: Gpu) -> Program:
         )
     program = encode(place(micro_graph, sms, settings.placement), settings, gpu.shared_bytes)
     verify(program)
-    return replace(program, reasons=reasons)
+    return replace(program, resolved=program.resolved | _about_costs(graph), reasons=reasons)
+
+
+def _lowered(
+    graph: Graph | MicroOpGraph, sms: int, settings: Settings, gpu: Gpu
+) -> tuple[MicroGraph, dict[str, str]]:
+    """With the reasons for what was chosen on the way."""
+    if isinstance(graph, MicroOpGraph):
+        lowered = lower_dag(graph, sms, settings, gpu)
+        return lowered, {"compression": str(lowered.tokens)}
+    tile_bytes, reasons = choose_tiles(graph, settings, gpu)
+    return lower(graph, sms, tile_bytes, settings), reasons
+
+
+def _about_costs(graph: Graph | MicroOpGraph) -> dict[str, int]:
+    if isinstance(graph, Graph) or not graph.synthetic.any():
+        return {}
+    return {"synthetic": True, "costs_assumed": graph.assumed_costs}

@@ -1,13 +1,17 @@
 """MicroGraph to Schedule: an SM for each task. A loop's body is placed once, for all its passes."""
 
+import traceback
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
+from vdcores.compiler import greedy
 from vdcores.compiler.micrograph import MicroGraph
+from vdcores.compiler.task_table import Placement, TaskTable
+from vdcores.errors import InputError
 from vdcores.graph.tensor import Array
-
-_TASK_BYTES = 32 * 1024  # a task's hand-overs take about as long as streaming this much
+from vdcores.policy import Policy
 
 
 @dataclass(frozen=True)
@@ -19,35 +23,72 @@ class Schedule:
     task_gated: Array  # whether its tiles wait behind its operands, as if the two were one flow
 
 
-def round_robin(graph: MicroGraph, sms: int) -> Array:
-    return np.arange(len(graph.tasks)) % sms
-
-
-def greedy(graph: MicroGraph, sms: int) -> Array:
-    """List scheduling: level by level, longest task first, each to the SM where it can start soonest.
-
-    Ties, which are the rule after an all-to-all dependency, go to the SM that has streamed the least.
-    Its tile flow runs ahead, so it is the sum over a layer that has to be even, not each operator.
-    """
-    tasks = graph.tasks
-    producer, consumer = (graph.runs["task"][graph.edges[end]] for end in ("producer", "consumer"))
-    forward = np.flatnonzero(producer < consumer)
-    forward = forward[np.argsort(consumer[forward], kind="stable")]
-    producers = np.split(producer[forward], np.searchsorted(consumer[forward], np.arange(1, len(tasks))))
-
-    task_sm, finish = np.zeros(len(tasks), int), np.zeros(len(tasks), int)
-    free, streamed = np.zeros(sms, int), np.zeros(sms, int)
-    for task in np.lexsort((-tasks["streamed_bytes"], tasks["level"], tasks["block"])):
-        start = np.maximum(free, finish[producers[task]].max(initial=0))
-        sm = task_sm[task] = np.lexsort((streamed, start))[0]
-        size = tasks["streamed_bytes"][task]
-        free[sm] = finish[task] = start[sm] + size + _TASK_BYTES
-        streamed[sm] += size * graph.passes[tasks["block"][task]]
-    return task_sm
-
-
-POLICIES = {"greedy": greedy, "round-robin": round_robin}
+def round_robin(tasks: TaskTable) -> Placement:
+    free = tasks.pin < 0
+    return Placement(np.where(free, (np.cumsum(free) - 1) % tasks.sms, tasks.pin))
 
 
 def place(graph: MicroGraph, sms: int, policy: str) -> Schedule:
-    return Schedule(graph, sms, POLICIES[policy](graph, sms), np.arange(len(graph.tasks)), graph.tasks["gated"])
+    tasks = TaskTable(graph, sms)
+    if isinstance(policy, Policy):
+        placement = _ask(policy, tasks)
+    elif policy == "round-robin":
+        placement = round_robin(tasks)
+    else:
+        placement = greedy.by_level(tasks) if graph.needs is None else greedy.by_critical_path(tasks)
+    try:
+        return Schedule(graph, sms, *_checked(placement, tasks))
+    except InputError as error:
+        raise InputError(f"placement {policy} {error}") from None
+
+
+def _ask(policy: Policy, tasks: TaskTable) -> object:
+    function = policy.runnable()
+    try:
+        return function(tasks)
+    except Exception as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [f", line {f.lineno}," for f in frames if policy.name.startswith(f"{Path(f.filename).name}:")]
+        raise InputError(
+            f"placement {policy.name}{''.join(lines[-1:])} raised {type(error).__name__}: {error}"
+        ) from error
+
+
+def _checked(returned: object, tasks: TaskTable) -> tuple[Array, Array, Array]:
+    sm, order, flow = (
+        (returned.sm, returned.order, returned.flow)
+        if isinstance(returned, Placement)
+        else (returned, None, None)
+    )
+    task_sm = _column("sm", sm, tasks, tasks.sms)
+    for task in np.flatnonzero((tasks.pin >= 0) & (tasks.pin != task_sm))[:1]:
+        raise InputError(
+            f"puts {_describe(tasks, task)} on SM {task_sm[task]}, but it is pinned to {tasks.pin[task]}"
+        )
+    ranks = np.arange(len(tasks))
+    if order is not None:
+        ranks[np.argsort(_column("order", order, tasks), kind="stable")] = ranks.copy()
+    return task_sm, ranks, (tasks.flow if flow is None else tasks.flow | _column("flow", flow, tasks, 2)) > 0
+
+
+def _column(name: str, given: object, tasks: TaskTable, stop: int | None = None) -> Array:
+    """Numbers; with `stop`, whole ones from 0 up to there."""
+    try:
+        values = np.asarray(given)
+    except ValueError:
+        values = np.asarray(None)
+    if values.shape != (len(tasks),) or values.dtype.kind not in "biuf":
+        raise InputError(
+            f"must give {name} as one number for each of the {len(tasks)} tasks, but gave "
+            f"{f'{values.dtype} values of shape {values.shape}' if values.ndim else type(given).__name__}. "
+            "Return a list of SMs, or Placement(sm, order, flow)"
+        )
+    valid = np.isfinite(values) if stop is None else np.isin(values, np.arange(stop))
+    for task in np.flatnonzero(~valid)[:1]:
+        wanted = "finite" if stop is None else f"a whole number from 0 to {stop - 1}"
+        raise InputError(f"gives {_describe(tasks, task)} the {name} {values[task]}, which must be {wanted}")
+    return values if stop is None else values.astype(int)
+
+
+def _describe(tasks: TaskTable, task: int) -> str:
+    return f"task {task} ('{tasks.operator[task]}')"

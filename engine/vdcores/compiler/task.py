@@ -32,7 +32,7 @@ class TileRun:
 
 
 @dataclass(frozen=True)
-class _Value:
+class Value:
     """A matrix in the frame."""
 
     offset: int
@@ -57,7 +57,7 @@ class Task:
     frame_bytes: int = 0
     widest: int = 0  # columns of the widest operand
     _late: list[TileRun] = field(default_factory=list)
-    _values: dict[Held, _Value] = field(default_factory=dict)
+    _values: dict[Held, Value] = field(default_factory=dict)
 
     def make(self, region: Region) -> "Task":
         root = self.stage.root
@@ -66,7 +66,7 @@ class Task:
         self.runs += self._late
         return self
 
-    def _read(self, reader: Node, held: Held) -> _Value:
+    def _read(self, reader: Node, held: Held) -> Value:
         if held not in self._values:
             node = self.stage.fused.get(held.tensor)
             self._values[held] = self._compute(node, held.region) if node else self._load(reader, held)
@@ -74,7 +74,7 @@ class Task:
                 self._store(node, held.region, self._values[held])
         return self._values[held]
 
-    def _compute(self, node: Node, region: Region) -> _Value:
+    def _compute(self, node: Node, region: Region) -> Value:
         accesses = node.op.reads(node.inputs, region)
         if isinstance(accesses[0], Lookup):
             return self._look_up(node, accesses[0], region)
@@ -124,28 +124,28 @@ class Task:
         place = self.memory.place(stream.tensor, stream.layout)
         return _address(place, stream.first_row * stream.layout.pitch(stream.tensor))
 
-    def _load(self, reader: Node, held: Held) -> _Value:
+    def _load(self, reader: Node, held: Held) -> Value:
         place, region = self.memory.place(held.tensor), held.region
         whole = Held(held.tensor, Region(*map(range, held.tensor.shape))) if place.layout is TAGGED else held
         if self.waits_for_operators and whole != held:
-            nowhere = _Value(0, len(whole.region.rows), held.tensor.columns, held.tensor.dtype)
+            nowhere = Value(0, len(whole.region.rows), held.tensor.columns, held.tensor.dtype)
             self._move(Stream.OPERANDS, Opcode.WAIT, reader, held.tensor, nowhere, _region_address(place, whole), whole)
         value = self._allocate(len(region.rows), len(region.columns), held.tensor.dtype, 1)
         opcode = Opcode.LOAD_TAGGED if place.layout is TAGGED else Opcode.LOAD
         self._move(Stream.OPERANDS, opcode, reader, held.tensor, value, _region_address(place, held), held)
         return value
 
-    def _look_up(self, node: Node, lookup: Lookup, region: Region) -> _Value:
+    def _look_up(self, node: Node, lookup: Lookup, region: Region) -> Value:
         table = lookup.table
         value = self._allocate(len(region.rows), len(region.columns), table.dtype, len(region.rows))
         address = _region_address(self.memory.place(table), Held.vector(table, region.columns))
         for at, row in enumerate(region.rows):
-            one = _Value(value.offset + at * frame_pitch(value.row_bytes), 1, value.columns, value.dtype)
+            one = Value(value.offset + at * frame_pitch(value.row_bytes), 1, value.columns, value.dtype)
             indirect = {"index": self.memory.register(Index(lookup.index, row)), "stride": ROWS.pitch(table)}
             self._move(Stream.OPERANDS, Opcode.LOAD, node, table, one, address | indirect)
         return value
 
-    def _store(self, node: Node, region: Region, value: _Value) -> None:
+    def _store(self, node: Node, region: Region, value: Value) -> None:
         place, held = self.memory.place(node.output), Held(node.output, region)
         opcode = Opcode.STORE_TAGGED if place.layout is TAGGED else Opcode.STORE
         self._move(Stream.STORE, opcode, node, node.output, value, _region_address(place, held), held)
@@ -156,7 +156,7 @@ class Task:
         opcode: Opcode,
         node: Node,
         tensor: Tensor,
-        value: _Value,
+        value: Value,
         address: dict[str, int],
         held: Held | None = None,
     ) -> None:
@@ -173,11 +173,11 @@ class Task:
         runs = self._late if opcode is Opcode.STORE else self.runs
         runs.append(TileRun(stream, opcode, label, fields, after, tagged))
 
-    def _allocate(self, rows: int, columns: int, dtype: np.dtype[Any], runs: int) -> _Value:
+    def _allocate(self, rows: int, columns: int, dtype: np.dtype[Any], runs: int) -> Value:
         """Room for what the next `runs` runs will make."""
         self.widest = max(self.widest, columns)
         offset = self._reserve(rows * frame_pitch(columns * dtype.itemsize))
-        return _Value(offset, rows, columns, dtype, tuple(range(len(self.runs), len(self.runs) + runs)))
+        return Value(offset, rows, columns, dtype, tuple(range(len(self.runs), len(self.runs) + runs)))
 
     def _reserve(self, size: int) -> int:
         offset, self.frame_bytes = self.frame_bytes, self.frame_bytes + round_up(size, FRAME_UNIT)

@@ -1,0 +1,151 @@
+"""Putting the real tasks, the synthetic ones and their tokens together."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from vdcores.analysis.trace import Label
+from vdcores.compiler import isa
+from vdcores.compiler.dag.costs import LONE_SM_BYTES_PER_NS, Costs, refuse_too_many
+from vdcores.compiler.dag.groups import Groups, gather
+from vdcores.compiler.dag.real import lower_real
+from vdcores.compiler.dag.runs import Part, Runs, as_bytes
+from vdcores.compiler.dag.synthetic import ROUTINES, lower_synthetic
+from vdcores.compiler.dag.tokens import lower_tokens
+from vdcores.compiler.isa import Opcode, Stream, frame_pitch
+from vdcores.compiler.lower import MAX_ROUTINES
+from vdcores.compiler.memory import Memory
+from vdcores.compiler.micrograph import EDGE, NEED, RUN, TASK, MicroGraph
+from vdcores.compiler.shared_memory import TILE_BYTES
+from vdcores.errors import InputError
+from vdcores.gpus import Gpu
+from vdcores.graph.graph import Graph
+from vdcores.graph.hazards import data_edges
+from vdcores.graph.micro_ops import Load, MicroOpGraph
+from vdcores.graph.tensor import Array
+from vdcores.settings import Settings
+from vdcores.validation import suggestion
+
+
+def lower_dag(graph: MicroOpGraph, sms: int, settings: Settings, gpu: Gpu) -> MicroGraph:
+    _check_pins(graph, sms)
+    names, named = graph.labels
+    tile_bytes = _tile_sizes(names, settings)
+    costs = Costs.of(graph, np.array([tile_bytes[name] for name in names])[named], gpu.clock_ghz)
+    groups, data = gather(graph, costs, sms, settings.fusion), data_edges(graph)
+    memory = Memory(
+        Graph((), {}), {real.part.tensor for real in graph.real.values() if isinstance(real, Load)}
+    )
+    real, real_groups = lower_real(graph, groups, memory, tile_bytes, gpu.shared_bytes)
+    routines = real.symbols.routines + ROUTINES * bool(graph.synthetic.any())
+    if len(routines) > MAX_ROUTINES:
+        raise InputError(f"the graph has over {MAX_ROUTINES} distinct kinds of op")
+    synthetic = lower_synthetic(groups, costs, memory, Opcode.COMPUTE + len(real.symbols.routines))
+    tokens = lower_tokens(graph, groups, data, memory, settings)
+
+    real_tasks = groups.first_task[real_groups]
+    real.runs["task"] = real_tasks[real.runs["task"]]
+    made = [tokens.waits, *synthetic, tokens.signals]
+    labels = _name_runs(graph, made, real.symbols.labels)
+    runs, code, position = _by_task([made[0], Runs(real.runs, real.instructions), *made[1:]])
+    real_runs = position[len(tokens.waits.rows) :][: len(real.runs)]
+    for end in "producer", "consumer":
+        real.edges[end] = real_runs[real.edges[end]]
+
+    tasks = _tasks(graph, groups, costs, runs, code)
+    tasks["frame_bytes"][real_tasks] = real.tasks["frame_bytes"]
+    inner = _synthetic_edges(runs, code, graph.synthetic[groups.head[groups.of_task]])
+    edges = np.concatenate([real.edges, *inner, _token_edges(runs, tokens.needs)])
+    symbols = replace(real.symbols, buffers=tuple(memory.buffers), routines=routines, labels=labels)
+    needs = _with_data(tokens.needs, groups.first_task[groups.of_node[data]])
+    return MicroGraph(code, runs, tasks, edges, real.passes, symbols, needs, tokens.counts)
+
+
+def _tile_sizes(names: tuple[str, ...], settings: Settings) -> dict[str, int]:
+    for name in settings.operator_granularity.keys() - names:
+        raise InputError(f"granularity.{name}: the graph has no operator '{name}'; {suggestion(name, names)}")
+    return dict.fromkeys(names, settings.granularity or TILE_BYTES) | settings.operator_granularity
+
+
+def _check_pins(graph: MicroOpGraph, sms: int) -> None:
+    for node in np.flatnonzero(graph.nodes["sm"] >= sms)[:1]:
+        raise InputError(
+            f"'{graph.id(node)}' is pinned to SM {graph.nodes['sm'][node]}, "
+            f"but the SMs in use are 0 to {sms - 1}"
+        )
+
+
+def _name_runs(graph: MicroOpGraph, parts: list[Runs], known: tuple[Label, ...]) -> tuple[Label, ...]:
+    """Turns each run's node and part into the number of a label, after the known ones."""
+    names, named = graph.labels
+    keys = [
+        named[part.rows["label"] // len(Part)] * len(Part) + part.rows["label"] % len(Part) for part in parts
+    ]
+    used = np.flatnonzero(np.bincount(np.concatenate(keys)))
+    for part, key in zip(parts, keys, strict=True):
+        part.rows["label"] = len(known) + np.searchsorted(used, key)
+    return known + tuple(
+        Label(names[key // len(Part)], Part(key % len(Part)).mnemonic, "") for key in used.tolist()
+    )
+
+
+def _by_task(parts: list[Runs]) -> tuple[Array, Array, Array]:
+    """All runs and their instructions, and the place that each came to."""
+    refuse_too_many(np.array([len(part.rows) for part in parts]))
+    runs = np.concatenate([as_bytes(part.rows) for part in parts])
+    order = np.argsort(runs.view(RUN)["task"], kind="stable")
+    runs = runs[order].view(RUN)
+    code = np.concatenate([as_bytes(part.code) for part in parts])[order].view(isa.INSTRUCTION)
+    runs["tiles"] = isa.micro_op_counts(code, code["bytes"].astype(int))
+    position = np.empty_like(order)
+    position[order] = np.arange(len(order))
+    return runs, code, position
+
+
+def _tasks(graph: MicroOpGraph, groups: Groups, costs: Costs, runs: Array, code: Array) -> Array:
+    group, nodes = groups.of_task, graph.nodes
+    tasks = np.zeros(len(group), TASK)
+    tasks["level"] = groups.level[group]
+    for name in "sm", "priority":
+        tasks[name] = groups.largest(nodes[name])[group]
+    busy_ns = costs.flop_ns + costs.whole_ns + costs.stored_bytes / LONE_SM_BYTES_PER_NS
+    tasks["busy_ns"] = (groups.total(busy_ns) / groups.pieces)[group]
+    tiles, stores = (np.flatnonzero(runs["stream"] == stream) for stream in (Stream.TILES, Stream.STORE))
+    tasks["streamed_bytes"] = np.bincount(runs["task"][tiles], code["bytes"][tiles], len(tasks))
+    np.maximum.at(tasks["frame_bytes"], runs["task"][stores], frame_pitch(code["bytes"][stores]).astype("i4"))
+
+    streams = costs.loaded_bytes > 0
+    streams[[node for node, real in graph.real.items() if isinstance(real, Load) and real.tiles]] = True
+    held_back = (np.diff(graph.producers.starts) > 0) | (nodes["flow"] == 1)
+    tasks["gated"] = groups.largest(streams & held_back)[group]
+    return tasks
+
+
+def _synthetic_edges(runs: Array, code: Array, synthetic_tasks: Array) -> list[Array]:
+    """From each tile to what takes it, and from a task's last compute micro-op to its stores."""
+    ours, computes = synthetic_tasks[runs["task"]], runs["stream"] == Stream.COMPUTE
+    tiled = ours & (code["tile_bytes"] > 0)
+    loads, takers = np.flatnonzero(tiled & ~computes), np.flatnonzero(tiled & computes)
+    stores = np.flatnonzero(ours & (code["opcode"] == Opcode.STORE))
+    last = np.maximum.accumulate(np.arange(len(runs)) * computes)[stores]
+    fed = computes[last] & (runs["task"][last] == runs["task"][stores])
+    return [_edges(loads, takers, runs["tiles"][loads]), _edges(last[fed], stores[fed], 1)]
+
+
+def _token_edges(runs: Array, needs: Array) -> Array:
+    """An edge from the last signal that a need covers stands for them all."""
+    starts = np.append(0, np.cumsum(np.bincount(runs["task"])))
+    return _edges(starts[needs["stop"]] - 1, starts[needs["task"]], needs["stop"] - needs["first"])
+
+
+def _edges(producer: Array, consumer: Array, times: Array | int) -> Array:
+    edges = np.zeros(len(producer), EDGE)
+    edges["producer"], edges["consumer"], edges["times"] = producer, consumer, times
+    return edges
+
+
+def _with_data(needs: Array, pairs: Array) -> Array:
+    """`pairs` are (storing task, loading task)."""
+    more = np.rec.fromarrays([pairs[:, 1], pairs[:, 0], pairs[:, 0] + 1], dtype=NEED)
+    both = np.concatenate([needs, more])
+    return both[np.argsort(both["task"], kind="stable")] if len(pairs) else needs

@@ -1,0 +1,79 @@
+"""Instructions that really move a synthetic micro-op's bytes, and occupy the compute core for its time."""
+
+import numpy as np
+
+from vdcores.compiler.dag.costs import COPY_UNIT, Costs, refuse_too_many
+from vdcores.compiler.dag.groups import Groups
+from vdcores.compiler.dag.runs import Part, Runs, runs, scratch
+from vdcores.compiler.decode import ramp
+from vdcores.compiler.isa import ADDRESS_UNIT, Opcode, Routine, Stream
+from vdcores.compiler.memory import MAX_BUFFER_BYTES, Memory
+from vdcores.errors import InputError
+from vdcores.graph.layout import ROWS
+from vdcores.graph.tensor import Array
+from vdcores.ops import Busy
+
+ROUTINES = tuple(Routine(Busy(streams), (), 1, (), streams) for streams in (False, True))
+_CACHE_LINE_BYTES = 128
+
+
+def lower_synthetic(groups: Groups, costs: Costs, memory: Memory, first_opcode: int) -> list[Runs]:
+    """In the order that a task runs them. `first_opcode` is that of the first of ROUTINES."""
+    return [*_loads_and_computes(groups, costs, memory, first_opcode), _stores(groups, costs, memory)]
+
+
+def _loads_and_computes(groups: Groups, costs: Costs, memory: Memory, spin: int) -> list[Runs]:
+    """A task's arithmetic is shared evenly between its tiles: first those that it loads, then any more."""
+    node, task, size = _shares(groups, costs, costs.loaded_bytes)
+    group, tiles = groups.of_task, {"bytes": size, "tile_bytes": np.minimum(costs.tile_bytes[node], size)}
+    head, pieces = groups.head[group], groups.pieces[group]
+    loaded = np.bincount(task, -(-size // tiles["tile_bytes"]), len(group)).astype(int)
+    more = np.maximum(np.ceil(groups.total(costs.flop_tiles)[group] / pieces).astype(int) - loaded, 0)
+    tile_ns = np.ceil(groups.total(costs.flop_ns)[group] / pieces / np.maximum(loaded + more, 1))
+    refuse_too_many(more)
+    plain, whole = np.repeat(np.arange(len(group)), more), np.flatnonzero(costs.whole_ns[head])
+    whole_ns = np.round(costs.whole_ns[head[whole]] / pieces[whole])
+
+    works, address = tile_ns[task] > 0, _addresses(memory, "loads", size)
+    taker, part = np.where(works, head[task], node), np.where(works, Part.SYNTHETIC_COMPUTE, Part.RELEASE)
+    return [
+        runs(Stream.TILES, task, node, Part.SYNTHETIC_LOAD, opcode=Opcode.LOAD_TILES, **tiles, **address),
+        runs(Stream.COMPUTE, task, taker, part, opcode=spin + 1, offset=tile_ns[task], **tiles),
+        runs(Stream.COMPUTE, plain, head[plain], Part.SYNTHETIC_COMPUTE, opcode=spin, offset=tile_ns[plain]),
+        runs(Stream.COMPUTE, whole, head[whole], Part.SYNTHETIC_COMPUTE, opcode=spin, offset=whole_ns),
+    ]
+
+
+def _stores(groups: Groups, costs: Costs, memory: Memory) -> Runs:
+    """An instruction for each tile. All of a task's tiles come from the same bytes of its frame."""
+    node, task, size = _shares(groups, costs, costs.stored_bytes)
+    tiles = -(-size // costs.tile_bytes[node])
+    refuse_too_many(tiles)
+    node, task, size = (np.repeat(column, tiles) for column in (node, task, size))
+    size = np.minimum(size - ramp(tiles) * costs.tile_bytes[node], costs.tile_bytes[node])
+    address = _addresses(memory, "stores", size)
+    return runs(Stream.STORE, task, node, Part.SYNTHETIC_STORE, opcode=Opcode.STORE, bytes=size, **address)
+
+
+def _shares(groups: Groups, costs: Costs, amounts: Array) -> tuple[Array, Array, Array]:
+    """Each node's bytes, divided between its group's tasks: in whole tiles, if there are enough of those."""
+    nodes = np.flatnonzero(amounts)
+    at, piece, task = groups.each_piece(groups.of_node[nodes])
+    node = nodes[at]
+    total, pieces, tile = amounts[node], groups.pieces[groups.of_node[node]], costs.tile_bytes[node]
+    unit = np.where(-(-total // tile) >= pieces, tile, COPY_UNIT)
+    first, stop = (
+        np.minimum(-(-total // unit) * edge // pieces * unit, total) for edge in (piece, piece + 1)
+    )
+    return node[stop > first], task[stop > first], (stop - first)[stop > first]
+
+
+def _addresses(memory: Memory, name: str, sizes: Array) -> dict[str, Array | int]:
+    """No two moves share a cache line."""
+    room = -(-sizes // _CACHE_LINE_BYTES) * _CACHE_LINE_BYTES
+    if (total := int(room.sum())) >= MAX_BUFFER_BYTES:
+        raise InputError(
+            f"the synthetic {name} move {total >> 30:,} GB, and must stay under {MAX_BUFFER_BYTES >> 30} GB"
+        )
+    buffer = scratch(memory, f"synthetic {name}", total, ROWS)
+    return {"buffer": buffer, "offset": (np.cumsum(room) - room) // ADDRESS_UNIT}
