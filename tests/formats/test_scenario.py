@@ -8,6 +8,7 @@ import pytest
 from vdcores.errors import InputError
 from vdcores.formats.load import builtin_names, load, parse
 from vdcores.formats.scenario import Scenario
+from vdcores.graph.micro_ops import MicroOpGraph
 from vdcores.graph.tensor import F32
 
 EVERY_KEY = Path(__file__).with_name("every-key-v1.yaml")
@@ -15,6 +16,8 @@ FIXED = b"{version: 1, graph: {inputs: {x: [2, 8]}, ops: [{name: y, op: copy, in
 
 
 def structure(scenario):
+    if isinstance(graph := scenario.graph(), MicroOpGraph):
+        return graph.ids, graph.nodes.tolist(), graph.producer.tolist(), graph.consumer.tolist()
     return [(node.name, node.op, node.output.shape, node.output.copies) for node in scenario.graph().nodes]
 
 
@@ -33,7 +36,8 @@ def test_a_version_1_graph_means_what_it_says():
 
 @pytest.mark.parametrize("file", [EVERY_KEY, *builtin_names()], ids=lambda file: Path(file).name)
 def test_a_scenario_survives_its_document_and_a_trip_to_a_worker(file):
-    scenario = load(file).with_settings({"batch": 2, "mode": "coupled"})
+    scenario = load(file).with_settings({"mode": "coupled"})
+    scenario = scenario if "batch" in scenario.inapplicable else scenario.with_settings({"batch": 2})
     expected, document = structure(scenario), scenario.document()
     uploaded = parse(json.dumps(document).encode(), "saved.json")
     for again in (uploaded, Scenario.from_document(document), pickle.loads(pickle.dumps(scenario))):

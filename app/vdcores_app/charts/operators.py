@@ -4,16 +4,22 @@ from collections.abc import Mapping
 
 import graphviz
 import networkx as nx
+import numpy as np
 
 from vdcores.graph.graph import Graph
+from vdcores.graph.hazards import describe
+from vdcores.graph.micro_ops import Compute, Kind, MicroOpGraph
 from vdcores.graph.tensor import Role, Tensor
+from vdcores.graph.topology import distinct_edges
 from vdcores_app.charts.legend import NEUTRAL
 
 MOST_NODES = 300  # the browser lays the picture out, and takes too long beyond this
 
 
-def operator_graph(graph: Graph) -> nx.DiGraph:
+def operator_graph(graph: Graph | MicroOpGraph) -> nx.DiGraph:
     """Nodes are ops and the step's inputs. An edge marked `loop` goes from one pass to the next."""
+    if isinstance(graph, MicroOpGraph):
+        return _micro_ops(graph) if len(graph) <= MOST_NODES else _operators_of_micro_ops(graph)
     network = nx.DiGraph()
     makers: dict[Tensor, str] = {}
     for tensor in graph.sources:
@@ -36,6 +42,41 @@ def operator_graph(graph: Graph) -> nx.DiGraph:
     return network
 
 
+def _micro_ops(graph: MicroOpGraph) -> nx.DiGraph:
+    network = nx.DiGraph(passes=[1])
+    for node in range(len(graph)):
+        network.add_node(graph.id(node), about=_about(graph, node), operator=graph.operator(node), block=0)
+    network.add_edges_from(
+        (graph.id(a), graph.id(b)) for a, b in zip(graph.producer, graph.consumer, strict=True)
+    )
+    return network
+
+
+def _operators_of_micro_ops(graph: MicroOpGraph) -> nx.DiGraph:
+    network, (names, named) = nx.DiGraph(passes=[1]), graph.labels
+    for name, count in zip(names, np.bincount(named).tolist(), strict=True):
+        network.add_node(name, about=f"{count:,} micro-op{'s' * (count != 1)}", block=0)
+    edges = distinct_edges(len(names), named[graph.producer], named[graph.consumer])
+    network.add_edges_from((names[a], names[b]) for a, b in zip(*edges, strict=True) if a != b)
+    return network
+
+
+def _about(graph: MicroOpGraph, node: int) -> str:
+    real, row = graph.real.get(node), graph.nodes[node]
+    if isinstance(real, Compute):
+        return real.node.op.mnemonic
+    kind = Kind(row["kind"]).name.lower()
+    if real:
+        return f"{kind} {describe(real.part)}"
+    units = {
+        "bytes": f"{row['bytes']:,} bytes",
+        "flops": f"{row['flops']:.3g} flops",
+        "duration_us": f"{row['duration_us']:g} µs",
+    }
+    costs = ", ".join(text for name, text in units.items() if row[name])
+    return f"synthetic {kind}, {costs}{' assumed' if row['assumed'] else ''}"
+
+
 def picture(network: nx.DiGraph, colours: Mapping[str, str]) -> graphviz.Digraph:
     font = {"fontname": "Helvetica", "fontsize": "11", "fontcolor": NEUTRAL}
     dot = graphviz.Digraph(
@@ -50,9 +91,9 @@ def picture(network: nx.DiGraph, colours: Mapping[str, str]) -> graphviz.Digraph
         if passes > 1
     }
     for name, node in network.nodes(data=True):
-        shape = " x ".join(map(str, node["shape"]))
-        label = graphviz.nohtml(rf"{_text(name)}\n{node['kind']}, {shape}")
-        paint = {} if node["block"] is None else _filled(colours.get(name, NEUTRAL))
+        about = node.get("about") or f"{node['kind']}, {' x '.join(map(str, node['shape']))}"
+        label = graphviz.nohtml(rf"{_text(name)}\n{_text(about)}")
+        paint = {} if node["block"] is None else _filled(colours.get(node.get("operator", name), NEUTRAL))
         repeats.get(node["block"], dot).node(ids[name], label, **paint)
     for cluster in repeats.values():
         dot.subgraph(cluster)

@@ -48,7 +48,7 @@ def _scenario(content: bytes, filename: str, name: str) -> Scenario:
     source = Source.parse(content, filename)
     if source.data.keys() & {"model_type", "architectures", "hidden_size"}:
         return Scenario.from_config(source, name)
-    if not source.data.keys() & {"version", "model", "graph"}:
+    if not source.data.keys() & {"version", "model", "graph", "micro_ops"}:
         raise InputError(
             f"{filename}: neither a scenario, which starts with `version: 1`, "
             f"nor a {CONFIG_FILE}, which has a model_type"

@@ -9,8 +9,11 @@ from pydantic import Field, JsonValue, model_validator
 
 from vdcores.formats.graph_reader import GraphReader
 from vdcores.formats.graph_schema import GraphSpec, Name
+from vdcores.formats.micro_op_reader import read_micro_ops, unused_settings
+from vdcores.formats.micro_op_schema import MicroOpsSpec
 from vdcores.formats.source import Source
 from vdcores.graph.graph import Graph
+from vdcores.graph.micro_ops import MicroOpGraph
 from vdcores.graph.weights import SeededWeights, Weights
 from vdcores.models.config import ModelConfig
 from vdcores.models.decoder import decoder
@@ -19,7 +22,7 @@ from vdcores.settings import Settings
 from vdcores.validation import PlacedError, Record, Whole, validated, within
 
 VERSION = 1
-_FORMS = ("model", "graph")  # the ways to write a workload
+_FORMS = ("model", "graph", "micro_ops")  # the ways to write a workload
 
 
 class ScenarioFile(Record):
@@ -31,6 +34,7 @@ class ScenarioFile(Record):
     settings: Settings = Settings()
     model: dict[str, JsonValue] | None = None
     graph: GraphSpec | None = None
+    micro_ops: MicroOpsSpec | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -85,16 +89,22 @@ class Scenario:
         """The inverse of `document`, for the scenario stored in a run."""
         return cls.from_source(Source("the stored scenario", dict(document)), "scenario")
 
-    def graph(self) -> Graph:
+    def graph(self) -> Graph | MicroOpGraph:
         return self._built[0]
 
     def weights(self) -> Weights:
-        return self._folder.checkpoint(self.graph()) if self._folder else SeededWeights()
+        if self._folder and isinstance(graph := self.graph(), Graph):
+            return self._folder.checkpoint(graph)
+        return SeededWeights()
 
     @property
     def inapplicable(self) -> set[str]:
-        """The settings that cannot change this workload, because it writes those sizes as numbers."""
-        return set() if self._file.graph is None else {"batch", "context"} - self._built[1]
+        """The settings that cannot change this workload."""
+        return set(self.why_inapplicable)
+
+    @property
+    def why_inapplicable(self) -> dict[str, str]:
+        return {} if self._file.model is not None else self._built[1]
 
     def document(self) -> dict[str, Any]:
         """As JSON data, with the settings in force. It holds no path, so it reopens with seeded weights."""
@@ -112,20 +122,22 @@ class Scenario:
         return scenario
 
     @cached_property
-    def _built(self) -> tuple[Graph, set[str]]:
-        """The graph, and the settings that a `graph:` took sizes from."""
+    def _built(self) -> tuple[Graph | MicroOpGraph, dict[str, str]]:
+        """The graph, and why each setting that cannot apply to it cannot."""
         with self._source.blamed():
+            if self._file.micro_ops is not None:
+                with within("micro_ops"):
+                    graph = read_micro_ops(self._file.micro_ops)
+                return graph, unused_settings(graph)
             if self._file.graph is None:
-                return decoder(ModelConfig.from_fields(self._file.model or {}), self.settings.lengths), set()
+                return decoder(ModelConfig.from_fields(self._file.model or {}), self.settings.lengths), {}
             with within("graph"):
                 reader = GraphReader(self._file.graph, self.settings)
-            return reader.graph, reader.follows
+            fixed = {"batch", "context"} - reader.follows
+            return reader.graph, {key: f"no size in this graph is written as '{key}'" for key in fixed}
 
     def _check_settings(self, source: Source) -> None:
-        for key in sorted(self.inapplicable, reverse=True):
+        for key, why in sorted(self.why_inapplicable.items(), reverse=True):
             if getattr(self.settings, key) != Settings.model_fields[key].default:
                 with source.blamed():
-                    raise PlacedError(
-                        ("settings", key),
-                        f"cannot apply, as no size in this graph is written as '{key}'; leave it out",
-                    )
+                    raise PlacedError(("settings", key), f"cannot apply, as {why}; leave it out")
