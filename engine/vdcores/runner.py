@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from vdcores import __version__
+from vdcores import __version__, gpus
 from vdcores.analysis import metrics
 from vdcores.analysis.check import check_values
 from vdcores.analysis.run import Backend, Run, Summary
@@ -15,14 +15,14 @@ from vdcores.backends.machine import Machine
 from vdcores.compiler.pipeline import compile_graph
 from vdcores.compiler.program import Program
 from vdcores.formats.scenario import Scenario
-from vdcores.gpus import PROFILES, Gpu
+from vdcores.gpus import Gpu
 
 _ABOUT_COSTS = ("synthetic", "costs_assumed")  # keys of `resolved` that are fields of the summary
 
 
 def profile(scenario: Scenario) -> Gpu:
     """The GPU that `check` compiles for, and that the simulator models."""
-    return PROFILES[scenario.settings.gpu]
+    return gpus.profile(scenario.settings.gpu)
 
 
 def resolved(program: Program) -> dict[str, int | str | bool]:
@@ -60,6 +60,8 @@ def run_on(machine: Machine, scenario: Scenario, backend: Backend, check: bool, 
     low, latency_us, high = np.percentile(timing.latencies_us, [25, 50, 75])
     operator_bytes = metrics.bytes_by_operator(steps)
     moved = sum(operator_bytes.values())
+    arithmetic = metrics.arithmetic_by_operator(graph, machine.gpu)
+    moving_us, arithmetic_us = moved / timing.bytes_per_ns / 1e3, sum(arithmetic.values())
     summary = Summary(
         scenario=scenario.name,
         backend=backend,
@@ -80,7 +82,8 @@ def run_on(machine: Machine, scenario: Scenario, backend: Backend, check: bool, 
         simulator_error=None if measured else machine.gpu.error,
         repeats=len(timing.latencies_us) if measured else None,
         traced_latency_us=timing.traced_us,
-        floor_us=moved / timing.bytes_per_ns / 1e3,
+        floor_us=max(moving_us, arithmetic_us),
+        floor_of="bytes" if moving_us >= arithmetic_us else "arithmetic",
         bytes_moved=moved,
         bandwidth_gb_s=moved / latency_us / 1e3,
         overlap=metrics.overlap(trace),
@@ -88,4 +91,4 @@ def run_on(machine: Machine, scenario: Scenario, backend: Backend, check: bool, 
         checked=check,
         max_error=max_error,
     )
-    return Run(summary, trace, scenario.document(), operator_bytes)
+    return Run(summary, trace, scenario.document(), operator_bytes, arithmetic)

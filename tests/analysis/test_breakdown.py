@@ -11,6 +11,7 @@ from vdcores.analysis.breakdown import Breakdown
 from vdcores.analysis.profile import Lane, slot_use
 from vdcores.analysis.trace import READ, Cause
 from vdcores.formats.load import load
+from vdcores.formats.scenario import Scenario
 from vdcores.formats.vdrun import load_run, save_run
 
 
@@ -43,8 +44,16 @@ def test_operators_stand_against_their_share_of_the_floor():
     assert Breakdown(run_of(hand_over())).operators == [("b", 4, 0.5, 5.5), ("a", 2, 1.5, 4.5)]
 
 
-def test_a_capped_tile_follows_the_one_that_landed():
-    tiles = tile(0, 0, 0, 0, 0, 900), tile(0, 0, 10, 10, 10, 1500), tile(0, 0, 20, 950, 950, 2000)
+@pytest.mark.parametrize(
+    "capped",
+    [
+        tile(0, 0, 20, 950, 950, 2000),
+        tile(0, 0, 20, 20, 950, 2000, first_cause=Cause.SLOT, second_cause=Cause.IN_FLIGHT),
+    ],
+    ids=["first wait", "second wait"],
+)
+def test_a_capped_tile_follows_the_one_that_landed(capped):
+    tiles = tile(0, 0, 0, 0, 0, 900), tile(0, 0, 10, 10, 10, 1500), capped
     assert chain(trace_of(*tiles, slots=8)) == [(0, Cause.LAUNCH), (2, Cause.IN_FLIGHT)]
 
 
@@ -90,10 +99,10 @@ def test_each_micro_op_names_what_it_needs():
     ]
 
 
-@pytest.fixture(scope="module", params=["decoupled", "coupled", "kernels"])
+@pytest.fixture(scope="module", params=["mode=decoupled", "mode=coupled", "mode=kernels", "wait=operator"])
 def saved(request, tmp_path_factory):
     path = tmp_path_factory.mktemp("runs") / "x.vdrun"
-    save_run(runner.run(load("decoder-layers").with_settings({"mode": request.param}), "sim"), path)
+    save_run(runner.run(load("decoder-layers").with_settings(dict([request.param.split("=")])), "sim"), path)
     return Breakdown(load_run(path))
 
 
@@ -120,3 +129,33 @@ def test_in_a_simulation_what_a_micro_op_needs_has_ended(saved):
 def test_the_path_of_a_simulation_leaves_no_long_wait_unexplained(saved):
     links = saved.path.links[saved.path.links["cause"] != Cause.LAUNCH]
     assert (links["start_ns"] - links["released_ns"]).max() < 2000
+
+
+def synthetic(*nodes, **settings):
+    document = {"version": 1, "settings": settings, "micro_ops": {"nodes": list(nodes)}}
+    return Breakdown(runner.run(Scenario.from_document(document), "sim"))
+
+
+def test_the_path_follows_dependencies_that_carry_no_data():
+    breakdown = synthetic(
+        {"id": "first", "duration_us": 10, "sm": 0},
+        {"id": "beside", "duration_us": 4, "sm": 1},
+        {"id": "last", "duration_us": 20, "sm": 2, "after": ["first", "beside"]},
+    )
+    critical = {operator.name: operator.critical_us for operator in breakdown.operators}
+    assert critical == pytest.approx({"first": 10, "beside": 0, "last": 21}, abs=1.5)
+    assert breakdown.lane_us(Lane.COMPUTE)["dependency"] > 10 / breakdown.lanes.sms
+    last = breakdown.lanes.rows[Lane.COMPUTE][-1]
+    assert list(breakdown.links.needs(last).values()) == [Cause.DEPENDENCY] * 2
+
+
+def test_where_arithmetic_takes_longer_than_bytes_it_is_the_floor():
+    breakdown = synthetic({"id": "small", "flops": 1e10}, {"id": "large", "flops": 3e10})
+    summary = breakdown.run.summary
+    assert (summary.floor_of, summary.floor_us) == (
+        "arithmetic",
+        pytest.approx(4e10 / 1e9, rel=0.25),
+    )  # 1 Pflop/s
+    assert [operator.floor_us / summary.floor_us for operator in breakdown.operators] == pytest.approx(
+        [0.75, 0.25]
+    )

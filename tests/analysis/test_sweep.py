@@ -1,7 +1,5 @@
 """Sweeps: ties, infeasible points, and going on from what is kept."""
 
-from dataclasses import replace
-
 import pytest
 
 from vdcores import runner
@@ -94,7 +92,7 @@ def test_results_from_other_conditions_are_not_taken(swept, monkeypatch):
     swept(one)
     assert resumed(swept(one, load("mlp"))) == [False]
     assert resumed(swept(one, scenario.with_settings({"mode": "coupled"}))) == [False]
-    slower = replace(runner.profile(scenario), bytes_per_ns=1000)
+    slower = runner.profile(scenario).model_copy(update={"bytes_per_ns": 1000.0})
     for module, name, other in (runner, "profile", lambda _: slower), (store, "_engine", lambda: ["9.9"]):
         with monkeypatch.context() as patch:
             patch.setattr(module, name, other)

@@ -1,6 +1,5 @@
 """`vdcores calibrate`."""
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
@@ -25,10 +24,10 @@ def calibrate(
         gpu = calibration.calibrate(device)
         gpus.save_profile(gpu, out)
     if as_json:
-        print_json(asdict(gpu) | {"out": str(out)})
+        print_json(gpu.model_dump() | {"out": str(out)})
         return
+    fields = gpu.model_dump(exclude={"rates"}) | gpu.rates.model_dump()
     rows = {
-        name: f"{value:,.6g}" if isinstance(value, float) else str(value)
-        for name, value in asdict(gpu).items()
+        name: f"{value:,.6g}" if isinstance(value, float) else str(value) for name, value in fields.items()
     }
     print_table(f"Wrote {out}. To simulate this GPU: --set gpu={out}", rows.items())

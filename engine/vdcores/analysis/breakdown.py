@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 class OperatorTime(NamedTuple):
     name: str
     time_us: float  # that the mean SM's compute core spends on it, or waiting to
-    floor_us: float  # its share of the run's floor, by bytes
+    floor_us: float  # its share of the run's floor
     critical_us: float  # that the critical path spends in it
 
 
@@ -53,14 +53,13 @@ class Breakdown:
     @cached_property
     def operators(self) -> list[OperatorTime]:
         """Longest first."""
-        summary, moved = self.run.summary, self.run.operator_bytes
-        us_per_byte = summary.floor_us / max(summary.bytes_moved, 1)
+        run = self.run
+        shares = run.operator_bytes if run.summary.floor_of == "bytes" else run.operator_arithmetic_us
+        scale = run.summary.floor_us / (sum(shares.values()) or 1)
         time = self.budget.busy_us[Lane.COMPUTE] + self.budget.waiting_us[Lane.COMPUTE].sum(axis=1)
         critical = self.path.busy_us.sum(axis=0) + self.path.waiting_us.sum(axis=1)
         rows = zip(self.lanes.operators, time.tolist(), critical.tolist(), strict=True)
-        times = [
-            OperatorTime(name, us, moved.get(name, 0) * us_per_byte, on_path) for name, us, on_path in rows
-        ]
+        times = [OperatorTime(name, us, shares.get(name, 0) * scale, on_path) for name, us, on_path in rows]
         return sorted(times, key=lambda operator: -operator.time_us)
 
     def utilisation(self) -> dict[str, float]:

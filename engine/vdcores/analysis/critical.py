@@ -42,12 +42,14 @@ class _Tables(NamedTuple):
     start_ns: Array
     end_ns: Array
     first_cause: Array
+    second_cause: Array
     task: Array
     launch: Array
     tile_link: Array
     last_of_task: Array
     last_of_launch: Array
     frame_giver: Array
+    waiter: Array
     hand_overs: tuple[Array, Array, Array, Array]
 
 
@@ -65,13 +67,14 @@ def _tables(links: Links) -> _Tables:
     columns = links.lanes.columns
     launches, launch = renumbered(columns["launch"])
     return _Tables(
-        **{name: columns[name] for name in _Tables._fields[:7]},
+        **{name: columns[name] for name in _Tables._fields[:8]},
         task=links.task,
         launch=launch,
         tile_link=links.tile_link,
         last_of_task=links.last_of_task,
         last_of_launch=last_to_end(launch, columns["end_ns"], len(launches)),
         frame_giver=links.frame_giver,
+        waiter=links.waiter,
         hand_overs=links.hand_overs,
     )
 
@@ -96,30 +99,43 @@ def _walk(t: _Tables) -> Array:
 
 @numba.njit(cache=True)
 def _release(t: _Tables, row: int) -> Release:
-    lane, task = t.lane[row], t.task[row]
-    release = _turn_in_stream(t, row)
+    lane, task, release = t.lane[row], t.task[row], _turn_in_stream(t, row)
+    if lane == _OPERANDS:
+        awaited = _last_store(t, t.waiter[task])
+        if awaited != NONE and t.end_ns[awaited] <= t.turn_ns[row]:
+            release = _later(t, release, awaited, _DEPENDENCY)
     if t.turn_ns[row] > t.reached_ns[row]:
-        if lane == _TILES:
-            release = _later(t, release, _last_ended(t, row, t.turn_ns[row]), _IN_FLIGHT)
-        if lane == _OPERANDS:
-            release = _later(t, release, t.frame_giver[task], _SLOT)
-        elif lane == _STORE:
-            release = _later(t, release, t.last_of_task[_COMPUTE, task], _RESULT)
-        elif t.first_cause[row] != _IN_FLIGHT:  # a compute micro-op, or a tile held behind its operands
-            release = _later(t, release, t.frame_giver[task], _SLOT)
-            release = _later(t, release, t.last_of_task[_OPERANDS, task], _DATA)
-    if t.start_ns[row] > t.turn_ns[row]:
-        if lane == _OPERANDS:
-            release = _later(t, release, _last_store(t, row), _DEPENDENCY)
-        else:
-            release = _later(t, release, t.tile_link[row], _SLOT if lane == _TILES else _DATA)
-    return release
+        release = _after_wait(t, row, t.first_cause[row], t.turn_ns[row], release)
+    if t.start_ns[row] == t.turn_ns[row]:
+        return release
+    if lane == _OPERANDS:
+        return _later(t, release, _last_store(t, row), _DEPENDENCY)
+    if lane == _COMPUTE:
+        return _later(t, release, t.tile_link[row], _DATA)
+    return _after_wait(t, row, t.second_cause[row], t.start_ns[row], release)
+
+
+@numba.njit(cache=True)
+def _after_wait(t: _Tables, row: int, cause: int, until_ns: int, release: Release) -> Release:
+    """A task's frame goes from lane to lane. A tile that is held back waits for it as compute does."""
+    lane, task = t.lane[row], t.task[row]
+    if lane == _TILES:
+        if cause == _IN_FLIGHT:
+            return _later(t, release, _last_ended(t, row, until_ns), _IN_FLIGHT)
+        release = _later(t, release, t.tile_link[row], _SLOT)
+        if cause == _SLOT:
+            return release
+    release = _later(t, release, t.frame_giver[task], _SLOT)
+    if lane != _OPERANDS:
+        release = _later(t, release, _last_store(t, t.waiter[task]), _DEPENDENCY)
+        release = _later(t, release, t.last_of_task[_OPERANDS, task], _DATA)
+    return _later(t, release, t.last_of_task[_COMPUTE, task], _RESULT) if lane == _STORE else release
 
 
 @numba.njit(cache=True)
 def _turn_in_stream(t: _Tables, row: int) -> Release:
     """A core goes on once it has issued a tile's load, or ended any other micro-op."""
-    before = _last_ended(t, row, t.reached_ns[row]) if t.lane[row] == _OPERANDS else row - 1
+    before = _last_ended(t, row, t.turn_ns[row]) if t.lane[row] == _OPERANDS else row - 1
     if _same_stream(t, before, row):
         return (t.start_ns[before] if t.lane[row] == _TILES else t.end_ns[before]), before, _DISPATCH
     if t.launch[row] == 0:

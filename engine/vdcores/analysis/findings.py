@@ -36,17 +36,16 @@ def findings(breakdown: Breakdown) -> list[Finding]:
     seen = Symptoms.of(breakdown)
     if seen.floor >= _AT_FLOOR * (1 - seen.outside):
         return [
-            _at_floor(seen),
+            _at_floor(seen, breakdown.run.summary.floor_of),
             Finding("advice", "There is nothing to try: no setting takes a step below its floor."),
         ]
     return [_bound(seen), *_worst_operator(breakdown, seen), *_advice(breakdown, seen)]
 
 
-def _at_floor(seen: Symptoms) -> Finding:
+def _at_floor(seen: Symptoms, floor_of: str) -> Finding:
+    work = "moving the step's bytes" if floor_of == "bytes" else "the step's arithmetic at peak"
     launch = f", and the launch itself {seen.outside:.0%}" if seen.outside >= 0.01 else ""
-    return Finding(
-        "floor", f"At the floor: moving the step's bytes takes {seen.floor:.0%} of the time{launch}."
-    )
+    return Finding("floor", f"At the floor: {work} takes {seen.floor:.0%} of the time{launch}.")
 
 
 def _bound(seen: Symptoms) -> Finding:

@@ -23,12 +23,13 @@ class Links:
         if lane is Lane.TILES:
             needed = {self.tile_link[row]: Cause.SLOT}
         elif lane is Lane.OPERANDS:
-            needed = {self.frame_giver[task]: Cause.SLOT} | dict.fromkeys(self._stores(row), Cause.DEPENDENCY)
+            needed = {self.frame_giver[task]: Cause.SLOT}
         elif lane is Lane.COMPUTE:
             loads = self.lanes.rows[Lane.OPERANDS]
             needed = dict.fromkeys([*loads[self.task[loads] == task], self.tile_link[row]], Cause.DATA)
         else:
             needed = {self.last_of_task[Lane.COMPUTE, task]: Cause.RESULT}
+        needed |= dict.fromkeys(self._stores(row), Cause.DEPENDENCY)
         return {int(other): cause for other, cause in needed.items() if other != NONE}
 
     @cached_property
@@ -59,6 +60,13 @@ class Links:
         earlier = np.searchsorted(numbers, wanted)
         giver = np.where(last[Lane.STORE] != NONE, last[Lane.STORE], last[Lane.COMPUTE])[earlier]
         return np.where((numbers[earlier] == wanted) & (sm[giver] == sm[last.max(axis=0)]), giver, NONE)
+
+    @cached_property
+    def waiter(self) -> Array:
+        """By task: the row under which its bare waits are listed."""
+        waiter = np.full(len(self._tasks[0]), NONE)
+        waiter[self.task[self.lanes.waiters]] = self.lanes.waiters
+        return waiter
 
     @cached_property
     def hand_overs(self) -> tuple[Array, Array, Array, Array]:

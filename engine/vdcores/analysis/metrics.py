@@ -6,8 +6,12 @@ import numba
 import numpy as np
 
 from vdcores.analysis.trace import Core, Trace
+from vdcores.compiler.dag.costs import Costs
 from vdcores.compiler.decode import Steps
 from vdcores.compiler.isa import Opcode, Stream
+from vdcores.gpus import Gpu
+from vdcores.graph.graph import Graph
+from vdcores.graph.micro_ops import MicroOpGraph
 from vdcores.graph.tensor import Array
 
 
@@ -52,6 +56,22 @@ def bytes_by_operator(steps: Steps) -> dict[str, int]:
     for index in np.flatnonzero(sizes):
         moved[labels[index].operator] += int(sizes[index])
     return dict(moved)
+
+
+def arithmetic_by_operator(graph: Graph | MicroOpGraph, gpu: Gpu) -> dict[str, float]:
+    """Microseconds at the whole GPU's peak, for the nodes that give their flops.
+
+    A real op is left out: it does a few flops for each byte that it streams, and the GPU can do hundreds.
+    """
+    if not isinstance(graph, MicroOpGraph):
+        return {}
+    names, operator = graph.labels
+    us = (
+        np.bincount(operator, Costs.of(graph, np.ones(len(graph), int), gpu.clock_ghz).flop_ns)
+        / gpu.sms
+        / 1e3
+    )
+    return {names[index]: float(us[index]) for index in np.flatnonzero(us)}
 
 
 def critical_path_us(steps: Steps, trace: Trace) -> float:

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from vdcores.analysis.trace import Cause, Core, Trace, Wiring
+from vdcores.analysis.trace import WAITS, Cause, Core, Trace, Wiring
 from vdcores.graph.tensor import Array
 
 _CACHED_ROWS = 8192
@@ -42,6 +42,13 @@ class Lanes:
     def rows(self) -> list[Array]:
         """Those of each lane."""
         return [np.flatnonzero(self.columns["lane"] == lane) for lane in Lane]
+
+    @cached_property
+    def waiters(self) -> Array:
+        """The rows that stand for their task's bare waits: those for stores that it does not read."""
+        listed = np.zeros(len(self.columns["span"]), bool)
+        listed[self.wiring.reads["span"]] = True
+        return np.flatnonzero(listed[self.columns["span"]] & (self.columns["lane"] != Lane.OPERANDS))
 
     @cached_property
     def takers(self) -> Array:
@@ -196,25 +203,26 @@ def budget(lanes: Lanes) -> Budget:
 def _waits(lanes: Lanes, lane: Lane, idle: Array, since: Array) -> list[tuple[Array, Array]]:
     """The lengths and causes of the three parts of each idle time: before `reached_ns`, and the two waits."""
     columns, rows = lanes.columns, lanes.rows[lane][idle]
-    reached, turn, start = (columns[name][rows].clip(since) for name in ("reached_ns", "turn_ns", "start_ns"))
     follows = rows > 0
     for name in ("sm", "lane", "launch"):
         follows &= columns[name][rows] == columns[name][rows - 1]
-    second_cause = columns["second_cause"][rows]
-    if lane is Lane.TILES:  # on a GPU, finding that a slot is free takes time too
-        giver = lanes.slot_givers[idle]
-        was_free = (giver < 0) | (columns["end_ns"][giver] < columns["turn_ns"][rows])
-        second_cause = np.where(was_free, Cause.DISPATCH, second_cause)
-    return [
-        (reached - since, np.where(follows, Cause.DISPATCH, Cause.LAUNCH)),
-        (turn - reached, columns["first_cause"][rows]),
-        (start - turn, second_cause),
-    ]
+    early_cause = np.where(follows, Cause.DISPATCH, Cause.LAUNCH)
+    if lane is Lane.OPERANDS:  # a bare wait keeps the flow from reaching the loads behind it
+        behind_wait = np.isin(columns["task"][rows], columns["task"][lanes.waiters])
+        early_cause[follows & behind_wait] = Cause.DEPENDENCY
+    parts = [(columns["reached_ns"][rows].clip(since) - since, early_cause)]
+    for begin, end, name in WAITS:
+        began, cause = columns[begin][rows], columns[name][rows]
+        if lane is Lane.TILES:  # on a GPU, finding that a slot is free takes time too
+            giver = lanes.slot_givers[idle]
+            cause[(cause == Cause.SLOT) & ((giver < 0) | (columns["end_ns"][giver] < began))] = Cause.DISPATCH
+        parts.append((columns[end][rows].clip(since) - began.clip(since), cause))
+    return parts
 
 
 def _capped_ns(lanes: Lanes) -> int:
-    reached, turn, cause = lanes.select(Lane.TILES, "reached_ns", "turn_ns", "first_cause")
-    return int((turn - reached)[cause == Cause.IN_FLIGHT].sum())
+    waits = (lanes.select(Lane.TILES, *names) for names in WAITS)
+    return sum(int((end - begin)[cause == Cause.IN_FLIGHT].sum()) for begin, end, cause in waits)
 
 
 def _covered_until(sm: Array, end: Array, duration_ns: int) -> Array:

@@ -49,7 +49,7 @@ def _stream(breakdown: Breakdown, seen: Symptoms) -> Iterator[Remedy]:
     if _below(settings.get("buffer"), _DEEP_RING):
         starved = seen.slow_stream * _below(settings.get("buffer"), _FULL_STREAM)
         yield Remedy("buffer", "auto", seen.out_of_slots + starved, "too few slots cost {} of the time")
-    if _below(settings.get("sms"), summary.gpu_sms * 3 // 4):
+    if _below(settings.get("sms"), summary.gpu_sms * 3 // 4) and _can_spread(breakdown):
         why = "more SMs would share the {} of the time that goes to slow loading and to computing"
         yield Remedy("sms", "auto", seen.slow_stream + seen.computing, why)
 
@@ -83,6 +83,16 @@ def _tasks(breakdown: Breakdown, seen: Symptoms) -> Iterator[Remedy]:
     if settings.get("compression", "loops") != "loops":
         why = "there are more instructions to fetch, and dispatch and slow loading take {} of the time"
         yield Remedy("compression", "loops", seen.dispatch + seen.slow_stream, why)
+
+
+def _can_spread(breakdown: Breakdown) -> bool:
+    """Real micro-ops are never cut up to fill more SMs, so they gain only if tasks now queue for one."""
+    run = breakdown.run
+    return (
+        "micro_ops" not in run.scenario
+        or run.summary.synthetic
+        or breakdown.links.task.max() >= breakdown.lanes.sms
+    )
 
 
 def _deeper_stream(breakdown: Breakdown, seen: Symptoms) -> int | None:

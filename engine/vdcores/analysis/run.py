@@ -42,6 +42,7 @@ class Summary(BaseModel):
     repeats: Count | None
     traced_latency_us: Positive  # the launch that the trace shows
     floor_us: Amount
+    floor_of: Literal["bytes", "arithmetic"] = "bytes"  # whichever takes longer at the GPU's peak
     bytes_moved: Count
     bandwidth_gb_s: Amount  # bytes_moved over latency_us
     overlap: Annotated[float, Field(ge=0, le=1)]
@@ -60,6 +61,7 @@ class Run:
     trace: Trace
     scenario: dict[str, Any]  # the scenario document that was run, with its settings
     operator_bytes: dict[str, int] = field(default_factory=dict)  # each one's share of `bytes_moved`
+    operator_arithmetic_us: dict[str, float] = field(default_factory=dict)  # at peak, where flops are given
 
     @property
     def settings(self) -> dict[str, Any]:

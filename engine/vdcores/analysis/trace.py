@@ -60,7 +60,10 @@ SPAN = np.dtype(
     ]
 )
 
+WAITS = (("reached_ns", "turn_ns", "first_cause"), ("turn_ns", "start_ns", "second_cause"))
+
 # The load `span` reads what the spans `stores[first:stop]` wrote. A load may have several such rows.
+# Where `span` is no load, its whole task waits for those stores without reading them.
 READ = np.dtype([("span", "i4"), ("first", "i4"), ("stop", "i4")])
 
 WAIT = np.dtype([("span", "i8"), ("start_ns", "i8"), ("end_ns", "i8"), ("cause", "u1")])
@@ -73,7 +76,7 @@ class Wiring:
     sms: int = 1
     slots: int = 1  # on each SM. A tile takes the slot of the tile this many before it
     frames: int = 1  # likewise for tasks
-    reads: Array = field(default_factory=lambda: np.zeros(0, READ))  # in the order of their spans
+    reads: Array = field(default_factory=lambda: np.zeros(0, READ))
     stores: Array = field(default_factory=lambda: np.zeros(0, np.int32))
 
 
@@ -90,10 +93,7 @@ class Trace:
     def waits(self) -> Array:
         """Every wait that took time, as rows of WAIT."""
         parts = []
-        for start, end, cause in (
-            ("reached_ns", "turn_ns", "first_cause"),
-            ("turn_ns", "start_ns", "second_cause"),
-        ):
+        for start, end, cause in WAITS:
             waited = np.flatnonzero(self.spans[end] > self.spans[start])
             columns = [waited, *(self.spans[name][waited] for name in (start, end, cause))]
             parts.append(np.rec.fromarrays(columns, dtype=WAIT))

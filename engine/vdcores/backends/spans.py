@@ -4,12 +4,12 @@ import numpy as np
 
 from vdcores.analysis.trace import READ, SPAN, Cause, Core, Trace, Wiring
 from vdcores.compiler.decode import Steps, ramp
-from vdcores.compiler.isa import Flag, Opcode, Stream
+from vdcores.compiler.isa import POLLS, Flag, Stream
 from vdcores.graph.tensor import Array
 
 _CORES = np.array([Core.LOAD, Core.LOAD, Core.COMPUTE, Core.STORE])  # by Stream
-_FIRST_CAUSES = np.array([Cause.IN_FLIGHT, Cause.SLOT, Cause.DATA, Cause.RESULT])
-_SECOND_CAUSES = np.array([Cause.SLOT, Cause.DEPENDENCY, Cause.DATA, Cause.RESULT])
+_FIRST_CAUSES = np.array([Cause.SLOT, Cause.SLOT, Cause.DATA, Cause.RESULT])
+_SECOND_CAUSES = np.array([Cause.IN_FLIGHT, Cause.DEPENDENCY, Cause.DATA, Cause.RESULT])
 
 
 def build_trace(steps: Steps, times: Array) -> Trace:
@@ -39,13 +39,24 @@ def build_trace(steps: Steps, times: Array) -> Trace:
 
 def _wiring(steps: Steps, first_span: Array) -> Wiring:
     over, program = steps.hand_overs, steps.program
-    reads = np.asarray(np.rec.fromarrays([first_span[over.readers], over.first, over.stop], dtype=READ))
+    stand_ins = _stand_ins(steps)[steps.task[over.readers]]
+    readers = np.where(steps.micro_ops[over.readers] > 0, over.readers, stand_ins)
+    reads = np.asarray(np.rec.fromarrays([first_span[readers], over.first, over.stop], dtype=READ))
     stores = first_span[over.writers].astype(np.int32)
-    return Wiring(program.sms, program.shared.slots, program.shared.frames, reads, stores)
+    return Wiring(program.sms, program.shared.slots, program.shared.frames, reads[readers >= 0], stores)
+
+
+def _stand_ins(steps: Steps) -> Array:
+    """By task, its first step to compute or store. That answers for its bare waits, which leave no span."""
+    able = np.flatnonzero((steps.stream >= Stream.COMPUTE) & (steps.micro_ops > 0))
+    tasks, first = np.unique(steps.task[able], return_index=True)
+    stand_ins = np.full(steps.task_starts[-1], -1)
+    stand_ins[tasks] = able[first]
+    return stand_ins
 
 
 def _waits_for_other_tasks(steps: Steps) -> Array:
     """Steps that wait for a frame's operands, where some of those come from another task."""
-    dependent = np.isin(steps.task, steps.task[steps.code["opcode"] == Opcode.LOAD_TAGGED])
+    dependent = np.isin(steps.task, steps.task[np.isin(steps.code["opcode"], POLLS)])
     opens = steps.code["flags"] & (Flag.FIRST | Flag.GATE).value > 0
     return dependent & opens & np.isin(steps.stream, (Stream.TILES, Stream.COMPUTE))

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pydantic import BaseModel, Field
 
-from vdcores.analysis.run import Count, Run, Summary
+from vdcores.analysis.run import Amount, Count, Run, Summary
 from vdcores.analysis.trace import READ, SPAN, Label, Trace, Wiring
 from vdcores.analysis.validity import check_trace
 from vdcores.errors import InputError
@@ -47,6 +47,7 @@ class _Header(BaseModel):
     labels: tuple[Label, ...]
     scenario: dict[str, Any]
     operator_bytes: dict[str, Count]
+    operator_arithmetic_us: dict[str, Amount] = {}
     wiring: _Wiring
 
 
@@ -78,7 +79,7 @@ def load_run(source: Path | bytes) -> Run:
         raise InputError(f"{name}: {error}") from None
     except (pa.ArrowException, OSError, ValueError, LookupError, RecursionError, zlib.error) as error:
         raise InputError(f"{name}: damaged, or not a .vdrun file ({error}); save or copy it again") from None
-    return Run(header.summary, trace, header.scenario, header.operator_bytes)
+    return Run(header.summary, trace, header.scenario, header.operator_bytes, header.operator_arithmetic_us)
 
 
 def _table(run: Run) -> pa.Table:
@@ -90,6 +91,7 @@ def _table(run: Run) -> pa.Table:
         labels=run.trace.labels,
         scenario=run.scenario,
         operator_bytes=run.operator_bytes,
+        operator_arithmetic_us=run.operator_arithmetic_us,
         wiring=_Wiring(sms=wiring.sms, slots=wiring.slots, frames=wiring.frames, columns=packed),
     )
     text = json.dumps(header.model_dump()).encode()

@@ -9,7 +9,7 @@ import platform
 import tempfile
 import uuid
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
@@ -56,7 +56,7 @@ class Entry:
 class Store:
     def __init__(self, folder: Path, backend: Backend, device: int, traces: bool) -> None:
         self.folder, self._traces = folder, traces
-        self._card = [platform.node(), device, asdict(describe(device))] if backend == "cuda" else None
+        self._card = [platform.node(), device, describe(device).model_dump()] if backend == "cuda" else None
         try:
             folder.mkdir(parents=True, exist_ok=True)
             tempfile.TemporaryFile(dir=folder).close()
@@ -66,7 +66,7 @@ class Store:
             ) from None
 
     def entry(self, scenario: Scenario) -> Entry:
-        gpu = self._card or asdict(runner.profile(scenario))
+        gpu = self._card or runner.profile(scenario).model_dump()
         path = self.folder / f"{_digest(scenario.document(), gpu, _engine(), _unknown_code(scenario))}.json"
         return Entry(path, path.with_suffix(".vdrun") if self._traces else None)
 
