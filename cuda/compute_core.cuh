@@ -5,14 +5,12 @@
 
 struct Pass : Op {};
 
-// After an abort these warps wait for nothing and hand on no result, but they do go on to the end of the stream:
-// one that left would strand the others at a barrier.
 struct ComputeCore : Core {
   Cursor slot_at;
   u32 reached = stamp();
 
   DEVICE void run() {
-    follow<false>([&](const Instruction& in) {
+    follow([&](const Instruction& in) {
       switch (in.opcode - OP_COMPUTE) {
 #define CASE(number, Routine, rows, streams) \
   case number: execute<Routine, rows, streams>(in); break;
@@ -25,7 +23,7 @@ struct ComputeCore : Core {
 
   template <class Routine, int ROWS, bool STREAMS, bool TRACED = true>
   DEVICE void execute(const Instruction& in) {
-    Routine op{{frame(frame_at), in, ROWS}};
+    Routine op{{frame(frame_at), in, ROWS, int(warp)}};
     u32 left = STREAMS ? run_bytes(in) : 0, flags = in.flags;
     if (in.flags & FLAG_SYNC) sync_compute_warps();
     if (in.flags & FLAG_FIRST) {
@@ -48,7 +46,7 @@ struct ComputeCore : Core {
     }
     op.finish();
     if (flags & FLAG_LAST) {
-      if (!stalled) warp_arrives(computed(frame_at.index));
+      warp_arrives(computed(frame_at.index));
       frame_at.advance(launch.frames);
     }
     if (TRACED) end_micro_op(turn, start);

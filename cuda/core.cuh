@@ -3,31 +3,24 @@
 #pragma once
 #include "sm.cuh"
 
-constexpr u32 REPORTED = 1 << 8;
-
 DEVICE u32 stamp() { return TRACE ? now_ns() : 0; }
 
 struct Core : Sm {
+  u32 warp;  // in the block; uniform
   const Instruction* code;  // indexed by pc
   u32 pc, iteration;
   uint4* record;  // the next of this stream's trace: (reached, turn, start, end)
   int registers = 0;
-  u32 stalled = 0;  // once a wait has been given up: its Await, and REPORTED when the host has been told
   u32 gate_parity = 0;
   Cursor frame_at;
 
-  // Calls `run` with each load, compute or store instruction, until the stream ends or, with STOPS, stalls.
-  template <bool STOPS = true, class Run>
+  // Calls `run` with each load, compute or store instruction.
+  template <class Run>
   DEVICE void follow(Run run) {
     for (;; pc++) {
       const Instruction in = code[pc];
       if (in.opcode > OP_SET) {
         run(in);
-        if (__builtin_expect(stalled, 0)) {
-          if (stalled < REPORTED) launch.stalls[blockIdx.x * WARPS + warp_id()] = {stalled, pc, iteration, 0};
-          if (STOPS) return;
-          stalled |= REPORTED;
-        }
       } else if (in.opcode == OP_LOOP) {
         if (++iteration < in.bytes) pc -= in.offset + 1;
         else iteration = 0;
@@ -41,8 +34,9 @@ struct Core : Sm {
   }
 
   DEVICE u8* buffer(const Instruction& in) const { return reinterpret_cast<u8*>(__ldg(launch.buffers + in.buffer)); }
+  // NO_REGISTER reads as 0. Unlike a shuffle, a reduction has a result that the compiler knows to be uniform.
   DEVICE u32 read_register(u32 number) const {
-    return number == NO_REGISTER ? 0 : __shfl_sync(ALL_LANES, registers, number);
+    return __reduce_or_sync(ALL_LANES, lane_id() == number ? registers : 0);
   }
   DEVICE u8* address(const Instruction& in) const {
     return buffer(in) + (in.offset + u64(iteration) * in.loop_stride) * ADDRESS_UNIT +
@@ -51,14 +45,17 @@ struct Core : Sm {
   DEVICE u32 run_bytes(const Instruction& in) const { return in.bytes + read_register(in.length) * in.stride; }
   DEVICE u8* in_frame(const Instruction& in) const { return frame(frame_at) + in.frame * FRAME_UNIT; }
 
-  // False if the step was given up first. The store core keeps the deadline for all of its SM's waits.
-  DEVICE bool wait(Await awaited, Barrier barrier, u32 parity) {
-    return barrier.wait_unless(parity, shared_address(shared)) || stall(awaited);
+  // The store core keeps the deadline for all of its SM's waits. Once it gives up, they end at once, and the
+  // cores run through the rest of their streams with nothing being stored. So a wait has no outcome to check.
+  DEVICE void wait(Await awaited, Barrier barrier, u32 parity) const {
+    while (!barrier.try_wait(parity) && !gives_up(awaited)) {}
   }
 
-  DEVICE bool stall(Await awaited) {
-    stalled = stalled ? stalled : awaited;
-    return false;
+  DEVICE bool gives_up(Await awaited) const {
+    if (!aborted().test(0)) return false;
+    u64& first = stalls()[warp];
+    if (!first) first = u64(awaited << 24 | iteration) << 32 | pc;
+    return true;
   }
 
   DEVICE void trace(bool writer, u32 reached, u32 turn, u32 start, u32 end) {

@@ -17,7 +17,7 @@ DEVICE const Instruction* cache_code(const Launch& launch, u32 first, u32 stop) 
 }
 
 extern "C" __global__ __launch_bounds__(32 * WARPS, 1) void engine(const __grid_constant__ Launch launch) {
-  const int warp = __shfl_sync(ALL_LANES, warp_id(), 0);  // tells the compiler that branches on it are uniform
+  const int warp = __shfl_sync(ALL_LANES, threadIdx.x / 32, 0);  // tells the compiler that branches on it are uniform
   const int stream = warp < COMPUTE_WARPS ? STREAM_COMPUTE
                      : warp < TILE_WARP   ? STREAM_OPERANDS
                      : warp == TILE_WARP  ? STREAM_TILES
@@ -30,10 +30,10 @@ extern "C" __global__ __launch_bounds__(32 * WARPS, 1) void engine(const __grid_
   const Instruction* code = CACHE_CODE ? cache_code(launch, __ldg(starts), __ldg(starts + STREAMS)) : launch.code;
   __syncthreads();
 
-  const Core core{sm, code, pc, launch.iteration, record};
+  const Core core{sm, u32(warp), code, pc, launch.iteration, record};
   if (stream == STREAM_STORE) return StoreCore{core}.run();
   if (stream == STREAM_COMPUTE) ComputeCore{core}.run();
-  else if (stream == STREAM_OPERANDS) OperandFlow{core, u32(warp - COMPUTE_WARPS)}.run();
+  else if (stream == STREAM_OPERANDS) OperandFlow{core}.run();
   else TileFlow{core}.run();
   warp_arrives(sm.finished());
 }

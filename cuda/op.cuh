@@ -20,16 +20,23 @@ struct Tile {
   u32 bytes;
 };
 
+// What a reduction needs.
+struct Scratch {
+  u8* data;
+  int warp;
+};
+
 struct Op {
   u8* frame;
   const Instruction& in;
   int rows;  // a constant once the op is inlined
+  int warp;
 
   template <class T>
   DEVICE Matrix<T> operand(int number) const {
     return {reinterpret_cast<T*>(frame + in.operand_frame[number] * FRAME_UNIT), rows, in.operand_columns[number]};
   }
-  DEVICE u8* scratch() const { return frame + in.frame * FRAME_UNIT; }
+  DEVICE Scratch scratch() const { return {frame + in.frame * FRAME_UNIT, warp}; }
   DEVICE int first_column() const { return in.offset; }  // of the result, in the whole tensor
 
   DEVICE void begin() {}

@@ -4,17 +4,17 @@
 #include "core.cuh"
 
 struct OperandFlow : Core {
-  u32 warp;  // within the flow
+  const u32 member = warp - COMPUTE_WARPS;
   u32 copy_parity = 0, reached = 0, turn = 0, start = 0;
   bool holds_frame = false, waited = false;
 
   DEVICE void run() {
     follow([&](const Instruction& in) {
-      const u32 share = warp - in.first_warp;
-      const bool releases = in.releases >> warp & 1;
-      if (share < in.warps ? !load(in, share) : releases && !take_frame()) return;
+      const u32 share = member - in.first_warp;
+      if (share < in.warps) load(in, share);
       if (in.opcode != OP_WAIT) record += in.warps;
-      if (releases) {
+      if (in.releases >> member & 1) {
+        take_frame();
         warp_arrives(loaded(frame_at.index));
         frame_at.advance(launch.frames);
         holds_frame = waited = false;
@@ -23,27 +23,27 @@ struct OperandFlow : Core {
     });
   }
 
-  DEVICE bool take_frame() {
-    return holds_frame || (holds_frame = wait(AWAIT_FRAME, freed(frame_at.index), frame_at.parity ^ 1));
+  DEVICE void take_frame() {
+    if (!holds_frame) wait(AWAIT_FRAME, freed(frame_at.index), frame_at.parity ^ 1);
+    holds_frame = true;
   }
 
   // In the trace, the WAITs before a load are part of its waiting.
-  DEVICE bool load(const Instruction& in, u32 share) {
+  DEVICE void load(const Instruction& in, u32 share) {
     if (!waited) reached = stamp();
     const u8* from = address(in);
     if (in.opcode == OP_LOAD && lane_id() < in.rows) prefetch_to_l2(from + u64(lane_id()) * in.pitch, in.bytes);
-    if (!take_frame()) return false;
+    take_frame();
     start = stamp();
     if (!waited) turn = start;
     if (in.opcode == OP_LOAD) copy(in, from);
-    else if (!gather(in, from, share)) return false;
+    else gather(in, from, share);
     waited = in.opcode == OP_WAIT;
     if (TRACE && lane_id() == 0 && !waited) record[share] = {reached, turn, start, now_ns()};
-    return true;
   }
 
   DEVICE void copy(const Instruction& in, const u8* from) {
-    const Barrier landed = copied(warp);
+    const Barrier landed = copied(member);
     if (lane_id() == 0) {
       fence_before_bulk_copies();  // the last task's writes to this frame, before the copy overwrites them
       landed.arrive_expecting(in.rows * in.bytes);
@@ -56,23 +56,23 @@ struct OperandFlow : Core {
   }
 
   // Each row is cut into `pieces` of `piece_loads` vectors a lane, and the load's warps take them in turn.
-  DEVICE bool gather(const Instruction& in, const u8* from, u32 share) {
+  DEVICE void gather(const Instruction& in, const u8* from, u32 share) {
     for (u32 row = 0, piece = share;; piece += in.warps) {
       while (piece >= in.pieces) piece -= in.pieces, row++;
-      if (row >= in.rows) return true;
+      if (row >= in.rows) return;
       const u32 first = piece * in.piece_loads * 32 + lane_id();
       const u32 loads = min((in.bytes / 8 + 31 - first) / 32, u32(in.piece_loads));
       const uint4* words = reinterpret_cast<const uint4*>(from + u64(row) * in.pitch) + first;
       uint2* values = reinterpret_cast<uint2*>(in_frame(in) + row * frame_pitch(in.bytes)) + first;
       const bool keep = in.opcode != OP_WAIT;
-      if (!(in.piece_loads <= 4 ? poll<4>(words, values, loads, keep) : poll<MAX_PIECE_LOADS>(words, values, loads, keep)))
-        return false;
+      if (in.piece_loads <= 4) poll<4>(words, values, loads, keep);
+      else poll<MAX_PIECE_LOADS>(words, values, loads, keep);
     }
   }
 
   // Asks for all that is missing at once, and again for whatever came back with an old tag.
   template <int LOADS>
-  DEVICE bool poll(const uint4* words, uint2* values, u32 loads, bool keep) {
+  DEVICE void poll(const uint4* words, uint2* values, u32 loads, bool keep) {
     const u32 tags = launch.tag * 0x10001;
     u32 missing = (1 << loads) - 1;
     while (true) {
@@ -86,8 +86,7 @@ struct OperandFlow : Core {
           missing &= ~(1 << i);
         }
       }
-      if (!__any_sync(ALL_LANES, missing)) return true;
-      if (*aborted()) return stall(AWAIT_TAG);
+      if (!__any_sync(ALL_LANES, missing) || gives_up(AWAIT_TAG)) return;
       start = stamp();  // polling is not busy time: the load starts with the trip that succeeds
     }
   }

@@ -29,8 +29,14 @@ DEVICE float fast_exp2(float x) {
 }
 
 DEVICE int lane_id() { return threadIdx.x % 32; }
-DEVICE int warp_id() { return threadIdx.x / 32; }
 DEVICE u32 shared_address(const void* pointer) { return u32(__cvta_generic_to_shared(pointer)); }
+
+// True in one lane. A bulk copy issued under it needs no loop over the lanes that might be active.
+DEVICE bool elect_one() {
+  u32 elected;
+  asm volatile("{.reg .pred p; elect.sync _|p, 0xffffffff; selp.u32 %0, 1, 0, p;}" : "=r"(elected));
+  return elected;
+}
 
 // Nanoseconds, modulo 2^32, on a clock that all SMs share.
 DEVICE u32 now_ns() {
@@ -39,12 +45,18 @@ DEVICE u32 now_ns() {
   return time;
 }
 
+[[noreturn]] DEVICE void exit_thread() {
+  asm volatile("exit;");
+  __builtin_unreachable();
+}
+
 template <int THREADS>
 DEVICE void named_barrier() {
   asm volatile("bar.sync 1, %0;" ::"n"(THREADS) : "memory");
 }
 
-// An arrival releases, and a successful test acquires, within the block.
+// An arrival releases, and a successful test acquires, within the block. A whole warp tests at once:
+// the vote shows the compiler that it does not diverge, which spares every later branch a reconvergence.
 struct Barrier {
   u32 address;
 
@@ -63,28 +75,18 @@ struct Barrier {
     u32 over;
     asm volatile("{.reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2; selp.u32 %0, 1, 0, p;}"
                  : "=r"(over) : "r"(address), "r"(parity) : "memory");
-    return over;
+    return __all_sync(ALL_LANES, over);
   }
   // For a phase that is sure to end: a copy lands, or faults.
   DEVICE void wait(u32 parity) const {
     while (!try_wait(parity)) {}
-  }
-  // Waits, unless the shared word at `flag` is set first: then it returns false. For a whole warp.
-  DEVICE bool wait_unless(u32 parity, u32 flag) const {
-    u32 over;
-    asm volatile("{.reg .pred p, q; .reg .u32 set;\n"
-                 "again: mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2; @p bra.uni done;\n"
-                 "ld.volatile.shared.u32 set, [%3]; setp.eq.u32 q, set, 0; @q bra.uni again;\n"
-                 "done: selp.u32 %0, 1, 0, p;}"
-                 : "=r"(over) : "r"(address), "r"(parity), "r"(flag) : "memory");
-    return over;
   }
   // Like try_wait, but at once.
   DEVICE bool test(u32 parity) const {
     u32 over;
     asm volatile("{.reg .pred p; mbarrier.test_wait.parity.shared::cta.b64 p, [%1], %2; selp.u32 %0, 1, 0, p;}"
                  : "=r"(over) : "r"(address), "r"(parity) : "memory");
-    return over;
+    return __all_sync(ALL_LANES, over);
   }
 };
 

@@ -26,16 +26,16 @@ struct Larger {
 // so one barrier a call is enough.
 template <class T>
 struct Exchange {
-  u8* scratch;
+  Scratch scratch;
   int half = 0;
 
   template <class Combine>
   DEVICE T reduce(T value, Combine combine) {
     struct alignas(16) ByWarp { T of[COMPUTE_WARPS]; };
     static_assert(2 * sizeof(ByWarp) <= EXCHANGE_BYTES);
-    ByWarp* shared_values = reinterpret_cast<ByWarp*>(scratch) + (half ^= 1);
+    ByWarp* shared_values = reinterpret_cast<ByWarp*>(scratch.data) + (half ^= 1);
     value = reduce_lanes(value, combine);
-    if (lane_id() == 0) shared_values->of[warp_id()] = value;
+    if (lane_id() == 0) shared_values->of[scratch.warp] = value;
     sync_compute_warps();
     ByWarp values = *shared_values;
 #pragma unroll
@@ -52,11 +52,11 @@ template <int WIDTH>
 struct WarpSums {
   static constexpr u32 GROUP = SUMS_AT_ONCE / WIDTH;
 
-  u8* scratch;
+  Scratch scratch;
   u32 items, item = 0;
 
   // Where this warp puts its part of the current item.
-  DEVICE float* part() const { return of(item, warp_id()); }
+  DEVICE float* part() const { return of(item, scratch.warp); }
 
   // Goes on to the next item. In time, one thread calls emit(item, index, sum) for each value.
   template <class Emit>
@@ -67,20 +67,20 @@ struct WarpSums {
     if (mine >= item) return;
     float sum = 0;
 #pragma unroll
-    for (int warp = 0; warp < COMPUTE_WARPS; warp++) sum += of(mine, warp)[index];
+    for (int w = 0; w < COMPUTE_WARPS; w++) sum += of(mine, w)[index];
     emit(mine, index, sum);
   }
 
   // One warp's worth of padding puts neighbouring items in different banks.
   DEVICE float* of(u32 which, int warp) const {
-    return reinterpret_cast<float*>(scratch) + (which % (2 * GROUP) * (COMPUTE_WARPS + 1) + warp) * WIDTH;
+    return reinterpret_cast<float*>(scratch.data) + (which % (2 * GROUP) * (COMPUTE_WARPS + 1) + warp) * WIDTH;
   }
 };
 
 // Each warp fills in its own T, and then every thread may read all of them.
 template <class T, class Fill>
-DEVICE const T* gather_from_warps(u8* scratch, Fill fill) {
-  fill(reinterpret_cast<T*>(scratch)[warp_id()]);
+DEVICE const T* gather_from_warps(Scratch scratch, Fill fill) {
+  fill(reinterpret_cast<T*>(scratch.data)[scratch.warp]);
   sync_compute_warps();
-  return reinterpret_cast<const T*>(scratch);
+  return reinterpret_cast<const T*>(scratch.data);
 }

@@ -21,11 +21,12 @@ struct Cursor {
 struct Sm {
   const Launch& launch;
 
-  // Set when the step has been given up.
-  static DEVICE volatile u32* aborted() { return reinterpret_cast<u32*>(shared); }
+  // For each warp: what it was waiting for when the step was given up, or 0.
+  static DEVICE u64* stalls() { return reinterpret_cast<u64*>(shared); }
 
-  static DEVICE Barrier finished() { return {shared_address(shared) + 8}; }  // all cores but the store core
-  static DEVICE Barrier gate() { return finished()[1]; }                     // where the flows meet, if they must
+  static DEVICE Barrier aborted() { return {shared_address(stalls() + WARPS)}; }
+  static DEVICE Barrier finished() { return aborted()[1]; }  // all cores but the store core
+  static DEVICE Barrier gate() { return finished()[1]; }     // where the flows meet, if they must
   static DEVICE Barrier copied(u32 operand_warp) { return gate()[1 + operand_warp]; }
   static DEVICE Barrier loaded(u32 frame) { return copied(OPERAND_WARPS)[frame]; }
   static DEVICE Barrier computed(u32 frame) { return loaded(MAX_FRAMES)[frame]; }
@@ -41,7 +42,8 @@ struct Sm {
     if (i < launch.slots) filled(i).init(1), emptied(i).init(COMPUTE_WARPS);
     if (i < launch.frames) loaded(i).init(OPERAND_WARPS), computed(i).init(COMPUTE_WARPS), freed(i).init(1);
     if (i < OPERAND_WARPS) copied(i).init(1);
-    if (i == 0) gate().init(OPERAND_WARPS + 1), finished().init(WARPS - 1), *aborted() = 0;
+    if (i < WARPS) stalls()[i] = 0;
+    if (i == 0) gate().init(OPERAND_WARPS + 1), finished().init(WARPS - 1), aborted().init(1);
     fence_before_bulk_copies();  // the barriers' initial state, before the copies that complete on them
   }
 };

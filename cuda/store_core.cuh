@@ -8,17 +8,16 @@
 struct StoreCore : Core {
   // The abort flag in device memory is read only after this long, by when the SM's copies have all landed.
   static constexpr u32 PATIENCE_NS = 1'000'000;
-  static constexpr u32 BULK_BYTES = 2048;  // shorter rows leave sooner by ordinary stores
 
   DEVICE void run() {
     follow([&](const Instruction& in) {
       const u32 reached = stamp();
       u8* to = address(in);
       const u8* from = in_frame(in);
-      if (in.flags & FLAG_FIRST && !watch(computed(frame_at.index), frame_at.parity)) return;
+      if (in.flags & FLAG_FIRST) watch(computed(frame_at.index), frame_at.parity);
       const u32 start = stamp();
       if (in.opcode == OP_STORE_TAGGED) store<true>(in, from, to);
-      else if (in.bytes < BULK_BYTES || (in.bytes | u64(to)) % 16) store<false>(in, from, to);
+      else if (in.bytes < BULK_STORE_BYTES || (in.bytes | u64(to)) % 16) store<false>(in, from, to);
       else store_in_bulk(in, from, to);
       if (in.flags & FLAG_LAST) {
         warp_arrives(freed(frame_at.index));
@@ -26,7 +25,7 @@ struct StoreCore : Core {
       }
       if (in.opcode != OP_PASS) trace(lane_id() == 0, reached, start, start, stamp());
     });
-    if (!stalled) watch(finished(), 0);
+    watch(finished(), 0);
   }
 
   // Nothing in this launch reads an untagged store, so neither kind needs a fence.
@@ -56,14 +55,22 @@ struct StoreCore : Core {
 
   // A trap would destroy the context and the evidence. So the first SM past its deadline raises a flag for all,
   // each passes it on to its own cores, and those tell the host what they were waiting for.
-  DEVICE bool watch(Barrier barrier, u32 parity) {
+  DEVICE void watch(Barrier barrier, u32 parity) {
     for (const u32 since = now_ns(); !barrier.try_wait(parity);) {
       const u32 waited = now_ns() - since;
       if (waited < PATIENCE_NS) continue;
       volatile u32* abort = launch.abort;
       if (waited > launch.deadline_ns) *abort = 1;
-      if (*abort) return *aborted() = 1, stall(AWAIT_RESULT);
+      if (*abort) report_and_exit();
     }
-    return true;
+  }
+
+  [[noreturn]] DEVICE void report_and_exit() const {
+    warp_arrives(aborted());
+    gives_up(AWAIT_RESULT);
+    finished().wait(0);
+    __syncwarp();
+    if (lane_id() < WARPS) launch.stalls[blockIdx.x * WARPS + lane_id()] = stalls()[lane_id()];
+    exit_thread();
   }
 };

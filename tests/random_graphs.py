@@ -1,12 +1,11 @@
 """Seeded graphs, settings and schedules for the property tests."""
 
-from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 
 from vdcores.compiler.task_table import Placement
-from vdcores.gpus import H100
+from vdcores.gpus import H100, Rates
 from vdcores.graph.builder import Builder
 from vdcores.graph.micro_op_builder import MicroOpBuilder
 
@@ -50,11 +49,8 @@ def random_settings(random):
 
 def random_gpu(random):
     """Rates and delays up to 30 times off, so that the simulator runs micro-ops in another order."""
-    rates = ("clock_ghz", "bytes_per_ns", "sm_bytes_per_ns")
-    delays = ("memory_latency_ns", "poll_ns", "store_ns", "signal_ns")
-    return replace(
-        H100, **{name: getattr(H100, name) * 30 ** random.uniform(-1, 1) for name in rates + delays}
-    )
+    rates = {name: rate * 30 ** random.uniform(-1, 1) for name, rate in H100.rates}
+    return H100.model_copy(update={"rates": Rates(**rates)})
 
 
 def tensor_graph(random):

@@ -27,7 +27,7 @@ struct Attention : Op {
       query[s] = {load(16 * s + pair), load(16 * s + 8 + pair)};
       weighted[s] = {};
     }
-    if (warp_id() == COMPUTE_WARPS - 1) attend_to_new_token();
+    if (warp == COMPUTE_WARPS - 1) attend_to_new_token();
   }
 
   DEVICE void attend_to_new_token() {
@@ -44,7 +44,7 @@ struct Attention : Op {
   DEVICE void tile(Tile tile) {
     const int positions = tile.bytes / (2 * ROW);
 #pragma unroll 1
-    for (int at = 16 * ((warp_id() - turn) % COMPUTE_WARPS); at < positions; at += 16 * COMPUTE_WARPS)
+    for (int at = 16 * ((warp - turn) % COMPUTE_WARPS); at < positions; at += 16 * COMPUTE_WARPS)
       attend(reinterpret_cast<const bf16*>(tile.data) + at * ROW, positions - at);
     turn += positions / 16;
   }
@@ -95,10 +95,10 @@ struct Attention : Op {
       const u32 h = 2 * two / D, d = 2 * two % D;
       float top = parts[0][h].peak, sum = 0, a = 0, b = 0;
 #pragma unroll
-      for (int warp = 1; warp < COMPUTE_WARPS; warp++) top = max(top, parts[warp][h].peak);
+      for (int w = 1; w < COMPUTE_WARPS; w++) top = max(top, parts[w][h].peak);
 #pragma unroll
-      for (int warp = 0; warp < COMPUTE_WARPS; warp++) {
-        const Partial& part = parts[warp][h];
+      for (int w = 0; w < COMPUTE_WARPS; w++) {
+        const Partial& part = parts[w][h];
         const float fade = fast_exp2(part.peak - top);
         sum += fade * part.total, a += fade * part.weighted[d], b += fade * part.weighted[d + 1];
       }

@@ -12,7 +12,7 @@ struct RmsNorm : Op {
 #pragma unroll 1
     for (int r = 0; r < out.rows; r++) {
 #pragma unroll 1
-      for (int c = BY_WARP ? warp_id() * P::width : 0; c < out.columns; c += P::width * (COMPUTE_THREADS / THREADS))
+      for (int c = BY_WARP ? warp * P::width : 0; c < out.columns; c += P::width * (COMPUTE_THREADS / THREADS))
         normalise(x[r] + c, out[r] + c);
     }
   }

@@ -1,36 +1,75 @@
-"""What the compiler and the simulator know about a GPU."""
+"""Profiles: what the compiler and the simulator know about a GPU."""
 
-from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field, PositiveFloat, PositiveInt, ValidationError
+
+from vdcores.errors import InputError
+from vdcores.validation import Record, suggestion
+
+_MAX_FILE_BYTES = 2**16
 
 
-@dataclass(frozen=True)
-class Gpu:
+class Rates(Record):
+    """The simulator's constants, which `vdcores calibrate` fits to measured latencies."""
+
+    stream_share: PositiveFloat = 0.99  # of the best read bandwidth, that the engine's accesses can reach
+    sm_bytes_per_ns: PositiveFloat = 80  # the most that one SM takes in
+    memory_latency_ns: PositiveFloat = 550  # of a bulk copy, with no queue
+    memory_jitter_ns: PositiveFloat = 100  # the mean of a random addition to that
+    l2_speed_up: PositiveFloat = 1.7  # of bandwidth and latency, for data that is in L2
+    issue_ns: PositiveFloat = 250  # between one tile's copy and the next
+    store_ns: PositiveFloat = 400  # until a store is visible to other SMs
+    poll_ns: PositiveFloat = 350  # a round trip to L2 from an idle SM
+    poll_ns_per_kb: PositiveFloat = 5  # more, for each KB that the SM has in flight
+    poll_bytes_per_ns: PositiveFloat = 80
+    signal_ns: PositiveFloat = 70  # from an arrival on an mbarrier to its waiter running
+    dispatch_ns: PositiveFloat = 130  # from one instruction to the next
+    fetch_ns: PositiveFloat = 100  # more, for an instruction that is not in shared memory
+    op_ghz: PositiveFloat = 1.98  # turns an op's cycles into time
+    tile_ghz: PositiveFloat = 1.98  # and its tiles' cycles
+    launch_ns: PositiveFloat = 7000  # of a step, before and after its micro-ops
+    relaunch_ns: PositiveFloat = 3000  # between the launches of a step
+
+
+class Gpu(Record):
     name: str
-    sms: int
-    shared_bytes: int  # that one block may have
-    clock_ghz: float
-    bytes_per_ns: float  # read bandwidth of device memory
-    sm_bytes_per_ns: float  # the most that one SM takes in
-    memory_latency_ns: float
-    poll_ns: float  # a round trip to L2
-    store_ns: float  # until a store is visible to other SMs
-    signal_ns: float  # from an arrival on an mbarrier to its waiter running
-    launch_ns: float
-    error: float = 0.05  # the share by which simulated latencies typically differ from measured ones
+    source: str  # how the figures were obtained
+    sms: Annotated[int, Field(ge=1, le=1024)]
+    shared_bytes: Annotated[int, Field(ge=2**14, le=2**20)]  # that one block may have
+    l2_bytes: PositiveInt
+    clock_ghz: PositiveFloat
+    bytes_per_ns: PositiveFloat  # the best read bandwidth of device memory
+    rates: Rates = Rates()
+    error: Annotated[float, Field(ge=0, le=1)] = 0.05  # by which simulated latencies typically miss
 
 
-H100 = Gpu(
-    name="NVIDIA H100 80GB HBM3",
-    sms=132,
-    shared_bytes=227 * 1024,
-    clock_ghz=1.98,
-    bytes_per_ns=3170,
-    sm_bytes_per_ns=90,
-    memory_latency_ns=650,
-    poll_ns=600,
-    store_ns=500,
-    signal_ns=60,
-    launch_ns=5000,
-)
+def load_profile(path: Path) -> Gpu:
+    try:
+        with path.open("rb") as file:
+            return Gpu.model_validate_json(file.read(_MAX_FILE_BYTES))
+    except OSError as error:
+        raise InputError(f"gpu: {path} cannot be read: {error.strerror}") from None
+    except ValidationError:
+        raise InputError(f"gpu: {path} is not a profile; write one with vdcores calibrate") from None
 
-PROFILES = {"h100": H100}
+
+def save_profile(gpu: Gpu, path: Path) -> None:
+    try:
+        path.write_text(gpu.model_dump_json(indent=2) + "\n")
+    except OSError as error:
+        raise InputError(f"{path}: cannot be written: {error.strerror}") from None
+
+
+PROFILES = {path.stem: load_profile(path) for path in sorted(Path(__file__).with_name("profiles").glob("*.json"))}
+H100 = PROFILES["h100"]
+
+
+def profile(name: str) -> Gpu:
+    """A shipped profile by its name, or a file from `vdcores calibrate`."""
+    if name.lower().endswith(".json"):
+        return load_profile(Path(name).expanduser())
+    if name not in PROFILES:
+        raise InputError(f"gpu: there is no profile '{name}'; {suggestion(name, PROFILES)}")
+    return PROFILES[name]

@@ -61,7 +61,7 @@ class Settings(Record):
         (128,), description="Tokens attended to, the new one included: one length, or one for each sequence."
     )
     sms: Annotated[Whole, Field(ge=1)] | None = Field(None, description="SMs to use; all by default.")
-    gpu: Literal["h100"] = Field("h100", description="The profile that the simulator uses.")
+    gpu: str = Field("h100", description="The simulator's profile: h100, h200, or a file from vdcores calibrate.")
 
     @property
     def lengths(self) -> tuple[int, ...]:
@@ -142,7 +142,7 @@ def _plain(key: str, value: object) -> object:
     word = value.strip().lower() if isinstance(value, str) else None
     if key in _UNSUPPORTED_KEYS:
         raise PlacedError((key,), "this release does not have that setting; leave it out")
-    if word is None or (key == "placement" and ":" in word):
+    if word is None or (key == "placement" and ":" in word) or (key == "gpu" and word.endswith(".json")):
         return value
     if word == _UNSUPPORTED_VALUES.get(key):
         default = Settings.model_fields[key].default

@@ -8,7 +8,7 @@ from vdcores.backends.cuda import device as cuda_device
 from vdcores.backends.machine import Machine
 from vdcores.compiler.pipeline import compile_graph
 from vdcores.errors import InputError
-from vdcores.gpus import PROFILES
+from vdcores.gpus import profile
 from vdcores.graph.graph import Graph
 from vdcores.graph.micro_ops import MicroOpGraph
 from vdcores.graph.weights import Weights
@@ -48,7 +48,7 @@ def open_machine(
     else:
         from vdcores.backends.sim.machine import SimMachine
 
-        gpu, make = PROFILES[settings.gpu], SimMachine
+        gpu, make = profile(settings.gpu), SimMachine
     program = compile_graph(graph, settings, gpu)
     loaded = reuse.give_up_weights() if reuse else {}
     return make(program, weights, gpu, loaded)

@@ -42,7 +42,7 @@ def _text(program: Program, pc: int, one: Array) -> str:
             name = program.symbols.buffers[one["buffer"]].tensor.name
             return f"set r{one['index']}..r{one['index'] + one['rows'] - 1} <- {name}"
         case Opcode.LOAD_TILES:
-            return f"load_tiles {_tiles(one)} <- {_address(program, one)}"
+            return f"load_tiles {_tiles(one)} <- {_address(program, one)}, {one['in_flight']} in flight"
         case Opcode.WAIT:
             return f"wait {one['rows']}x{one['bytes']}B of {_address(program, one)}"
         case Opcode.LOAD | Opcode.LOAD_TAGGED:
@@ -55,8 +55,8 @@ def _text(program: Program, pc: int, one: Array) -> str:
 def _compute(program: Program, one: Array) -> str:
     routine = program.symbols.routines[one["opcode"] - Opcode.COMPUTE]
     operands = [f"@{at} {dtype}[{rows}x{columns}]" for at, rows, columns, dtype in routine.operands(one)]
-    inputs = operands[one["results"] :] + [_tiles(one)] * routine.streams
-    return f"{routine.op.mnemonic} {', '.join(operands[: one['results']])} <- {', '.join(inputs)}"
+    inputs = operands[routine.results :] + [_tiles(one)] * routine.streams
+    return f"{routine.op.mnemonic} {', '.join(operands[: routine.results])} <- {', '.join(inputs)}"
 
 
 def _tiles(one: Array) -> str:

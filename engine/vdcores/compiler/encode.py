@@ -11,13 +11,14 @@ from vdcores.compiler.micrograph import MicroGraph
 from vdcores.compiler.place import Schedule
 from vdcores.compiler.program import LAUNCH, NOTE, Program, SharedMemory
 from vdcores.errors import InputError
+from vdcores.gpus import Gpu
 from vdcores.graph.tensor import Array
 from vdcores.settings import Settings
 
 MAX_LAUNCHES = 8192
 
 
-def encode(schedule: Schedule, settings: Settings, shared_bytes: int) -> Program:
+def encode(schedule: Schedule, settings: Settings, gpu: Gpu) -> Program:
     graph, kernels = schedule.graph, settings.mode == "kernels"
     task_entry, launches = _launches(schedule, kernels)
     body = _body(schedule, task_entry)
@@ -30,11 +31,13 @@ def encode(schedule: Schedule, settings: Settings, shared_bytes: int) -> Program
         program = compress.split(_with_control(schedule, [lines], each_its_own), settings.compression == "none")
 
     code = program.instructions.copy()
-    shared = shared_memory.plan(schedule, int(np.ptp(program.entries, axis=-1).max()) * code.itemsize, settings, shared_bytes)
+    shared = shared_memory.plan(schedule, int(np.ptp(program.entries, axis=-1).max()) * code.itemsize, settings, gpu.shared_bytes)
     loads = code["opcode"] == Opcode.LOAD_TILES
-    code["warps"][loads] = shared_memory.tiles_in_flight(code["tile_bytes"][loads], settings, shared.slots)
+    depth = shared_memory.tiles_in_flight(code["tile_bytes"][loads], settings, gpu, schedule.sms)
+    code["in_flight"][loads] = np.minimum(depth, shared.slots)
+    code["flags"][loads] |= np.uint8(Flag.BOOST) * ((depth < shared.slots) & (settings.in_flight is None))
     resolved: dict[str, int | str | bool] = {
-        "in_flight": int((code["warps"] * code["tile_bytes"])[loads].max(initial=0)),
+        "in_flight": int((code["in_flight"] * code["tile_bytes"])[loads].max(initial=0)),
         "buffer": shared.slots * shared.slot_bytes,
         "instruction_cache": shared.caches_code,
         "weights": "bf16",

@@ -15,6 +15,8 @@ Size = TypeVar("Size", int, Array)
 OPERAND_WARPS = 6
 WARPS = COMPUTE_WARPS + OPERAND_WARPS + 2  # and one each for the tile flow and the store core
 MAX_FRAMES = 16
+BULK_STORE_BYTES = 2048  # shorter rows leave sooner by ordinary stores
+STARVING_TILES = 3  # a compute core with fewer landed tiles than this before it is short of data
 MAX_PIECE_LOADS = 16
 REGISTERS = 32  # lane r of each warp holds register r
 NO_REGISTER = 255
@@ -57,6 +59,7 @@ class Flag(IntFlag):
     SYNC = 4  # reads what an earlier compute instruction wrote: the compute warps meet first
     GATE = 8  # the two flows meet: the task's tiles wait behind its operands
     MORE = 16  # the next compute instruction brings more tiles for the same accumulators
+    BOOST = 32  # one more tile may be in flight while the compute core is short of data
 
 
 class Await(IntEnum):
@@ -80,9 +83,9 @@ INSTRUCTION = np.dtype(
         ("index", "u1"),
         ("length", "u1"),
         ("rows", "u1"),
-        ("results", "u1"),  # how many of a compute instruction's operands, the first ones, it writes
+        ("in_flight", "u1"),  # how many tiles the SM may be loading at once
         ("first_warp", "u1"),  # the warps of the operand flow that share a load
-        ("warps", "u1"),  # of a run of tiles: how many may be in flight
+        ("warps", "u1"),
         ("buffer", "u2"),
         ("frame", "u2"),  # where in the frame a move's data, or an op's scratch, lies; in FRAME_UNITs
         ("bytes", "u4"),  # of one row, tags not counted; or of a run of tiles
@@ -137,6 +140,7 @@ class Routine:
     op: Op
     dtypes: tuple[np.dtype[Any], ...]
     rows: int
+    results: int  # how many operands, the first ones, it writes
     vectors: tuple[bool, ...]  # which operands have one row that serves all sequences
     streams: bool
 

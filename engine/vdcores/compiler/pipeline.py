@@ -29,9 +29,9 @@ def compile_graph(graph: Graph | MicroOpGraph, settings: Settings, gpu: Gpu) -> 
             f"the graph has {micro_graph.micro_ops:,} micro-ops, and the limit is {MAX_MICRO_OPS:,}; "
             "use a larger granularity"
         )
-    program = encode(place(micro_graph, sms, settings.placement), settings, gpu.shared_bytes)
+    program = encode(place(micro_graph, sms, settings.placement), settings, gpu)
     verify(program)
-    return replace(program, resolved=program.resolved | _about_costs(graph), reasons=reasons)
+    return replace(program, resolved=program.resolved | _about_micro_ops(graph, settings), reasons=reasons)
 
 
 def _lowered(
@@ -45,7 +45,8 @@ def _lowered(
     return lower(graph, sms, tile_bytes, settings), reasons
 
 
-def _about_costs(graph: Graph | MicroOpGraph) -> dict[str, int]:
+def _about_micro_ops(graph: Graph | MicroOpGraph, settings: Settings) -> dict[str, int | str]:
+    """Compression is listed so that its counts are shown beside it."""
     if isinstance(graph, Graph) or not graph.synthetic.any():
         return {}
-    return {"synthetic": True, "costs_assumed": graph.assumed_costs}
+    return {"compression": settings.compression, "synthetic": True, "costs_assumed": graph.assumed_costs}

@@ -2,16 +2,17 @@
 
 import numpy as np
 
-from vdcores.compiler.isa import MAX_FRAMES, OPERAND_WARPS
+from vdcores.compiler.isa import MAX_FRAMES, OPERAND_WARPS, WARPS
 from vdcores.compiler.place import Schedule
 from vdcores.compiler.program import SharedMemory
 from vdcores.errors import InputError
+from vdcores.gpus import Gpu
 from vdcores.graph.layout import round_up
 from vdcores.graph.tensor import Array
 from vdcores.settings import Settings
 
 TILE_BYTES = 16 * 1024  # what `granularity=auto` stands for
-_IN_FLIGHT_BYTES = 32 * 1024  # less starves the stream; more makes every poll queue behind it
+_ROUND_TRIP_NS = 1350
 _MAX_CACHED_CODE_BYTES = 32 * 1024
 _BARRIER_BYTES = 8
 _MAX_SLOTS = 128
@@ -26,7 +27,7 @@ def plan(schedule: Schedule, code_bytes: int, settings: Settings, capacity: int)
     frames = _frames(schedule, frame_bytes, settings, capacity)
 
     most_slots = min(capacity // slot_bytes, _MAX_SLOTS) if tiles.any() else 1
-    code_at = round_up(_BARRIER_BYTES * (2 * most_slots + 3 * MAX_FRAMES + OPERAND_WARPS + 4), 128)
+    code_at = round_up(_BARRIER_BYTES * (2 * most_slots + 3 * MAX_FRAMES + OPERAND_WARPS + 3 + WARPS), 128)
     cached = settings.instruction_cache and code_bytes <= _MAX_CACHED_CODE_BYTES
     frames_at = code_at + round_up(code_bytes * cached, 128)
     slots_at = frames_at + frames * frame_bytes
@@ -55,10 +56,13 @@ def _frames(schedule: Schedule, frame_bytes: int, settings: Settings, capacity: 
     return int(max(1, min(independent, room // frame_bytes, MAX_FRAMES)))
 
 
-def tiles_in_flight(tile_bytes: Array, settings: Settings, slots: int) -> Array:
-    """How many tiles of each size an SM may be loading at once. Unless the user says, one follows another."""
-    if settings.in_flight is None:
-        return np.minimum(np.maximum(np.round(_IN_FLIGHT_BYTES / tile_bytes), 2), slots)
-    if settings.in_flight < (settings.granularity or 0):
+def tiles_in_flight(tile_bytes: Array, settings: Settings, gpu: Gpu, sms: int) -> Array:
+    """How many tiles of each size an SM may be loading at once.
+
+    `auto` is what the SM's share of the bandwidth moves in a loaded round trip. Less starves the stream,
+    and more only lengthens the queue that every poll has to stand in.
+    """
+    if settings.in_flight is not None and settings.in_flight < (settings.granularity or 0):
         raise InputError(f"in_flight is {settings.in_flight} bytes, but must hold a tile of {settings.granularity}")
-    return np.clip(np.round(settings.in_flight / tile_bytes), 1, slots)
+    cap = settings.in_flight or min(gpu.bytes_per_ns / sms, gpu.rates.sm_bytes_per_ns) * _ROUND_TRIP_NS
+    return np.maximum(np.floor(cap / tile_bytes + 0.7), 1)

@@ -92,14 +92,13 @@ class Task:
         operands = results + held
         fields = tiles | {
             "rows": len(region.rows),
-            "results": len(results),
             "offset": region.columns.start * op.knows_column,
             "frame": self._reserve(op.scratch_bytes(region)) // FRAME_UNIT,
             "operand_frame": [value.offset // FRAME_UNIT for value in operands],
             "operand_columns": [value.columns for value in operands],
         }
         vectors = tuple(value.rows < len(region.rows) for value in operands)
-        routine = Routine(op, tuple(value.dtype for value in operands), len(region.rows), vectors, streams=bool(stream))
+        routine = Routine(op, tuple(value.dtype for value in operands), len(region.rows), len(results), vectors, streams=bool(stream))
         self.runs.append(TileRun(Stream.COMPUTE, routine, Label(node.name, op.mnemonic, ""), fields, tuple(after)))
         if stream and stream.keeps:
             assert isinstance(stream.rows, Index)

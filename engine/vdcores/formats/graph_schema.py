@@ -12,6 +12,7 @@ from vdcores.validation import Record, Whole
 
 MAX_OPS = 4096
 MAX_ELEMENTS = 1 << 32
+MAX_INPUT_COLUMNS = 1 << 27
 
 
 def _one_of(expected: str) -> WrapValidator:
@@ -48,7 +49,7 @@ class _Shaped(Record):
 
 
 class InputSpec(_Shaped):
-    shape: tuple[Rows, Width]
+    shape: tuple[Rows, Annotated[Whole, Field(ge=1, le=MAX_INPUT_COLUMNS)]]
 
 
 class WeightSpec(_Shaped):

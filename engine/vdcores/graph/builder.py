@@ -99,7 +99,7 @@ class Builder:
         if count < 1:
             raise InputError(f"a repeat needs a count of at least 1, not {count}")
         if not any(node.output is x for node in self._nodes):
-            x = self.copy(f"{x.name}.copy", x)
+            x = self.copy(f"{x.name}.copy{len(self._blocks) or ''}", x)
         self._close_block()
         self._passes = count
         taken = replace(x, name=f"{x.name}.carried", copies=count)
@@ -117,7 +117,7 @@ class Builder:
         self._close_block(Carry(x, taken, given, last))
         return last
 
-    def build(self, **outputs: Tensor) -> Graph:
+    def build(self, /, **outputs: Tensor) -> Graph:
         self._close_block()
         if not outputs:
             raise InputError("a graph needs at least one output")

@@ -80,7 +80,7 @@ class Attention(Op):
         return [self._attend(q, k, v, past[None])[None], POSITIONS.pack(np.concatenate([k, v]), np)]
 
     def cycles(self, elements: Array) -> Array:
-        return 1200 + elements
+        return 1800 + elements / 2
 
     def tile_cycles(self, tile_bytes: Array) -> Array:
-        return 100 + tile_bytes / 100
+        return 200 + tile_bytes / 100

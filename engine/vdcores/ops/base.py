@@ -133,7 +133,7 @@ class Op(ABC):
 
     def cycles(self, elements: Array) -> Array:
         """Estimated clock cycles apart from tiles, given the size of the largest operand."""
-        return 150 + elements / 16
+        return 250 + elements / 4
 
     def tile_cycles(self, tile_bytes: Array) -> Array:
         return 0 * tile_bytes

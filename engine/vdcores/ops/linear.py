@@ -53,7 +53,7 @@ class Linear(Op):
         return [self.apply(x, weight, *bias)]
 
     def cycles(self, elements: Array) -> Array:
-        return 300 + 0 * elements
+        return 250 + 0 * elements
 
     def tile_cycles(self, tile_bytes: Array) -> Array:
-        return 150 + tile_bytes * (1 + self.rows / 8) / 100
+        return 300 + tile_bytes * (1 + self.rows / 8) / 80

@@ -45,4 +45,4 @@ class RmsNorm(Op):
         return base.EXCHANGE_BYTES
 
     def cycles(self, elements: Array) -> Array:
-        return 450 + elements / 16
+        return 400 + elements / 10

@@ -1,9 +1,7 @@
 """Asking about the GPU. Nothing here needs CuPy to be installed."""
 
-from dataclasses import replace
-
 from vdcores.errors import InputError
-from vdcores.gpus import H100, Gpu
+from vdcores.gpus import H100, PROFILES, Gpu
 
 COMPUTE_CAPABILITY = "90"
 
@@ -27,12 +25,15 @@ def obstacle(device: int) -> str | None:
 
 
 def describe(device: int) -> Gpu:
-    """The device's own sizes, which are all that the compiler reads."""
+    """The device's own sizes, with the rates of the shipped profile that has its name, or else the H100's."""
     import cupy
 
     facts = cupy.cuda.runtime.getDeviceProperties(device)
-    sms, shared_bytes = facts["multiProcessorCount"], facts["sharedMemPerBlockOptin"]
-    return replace(H100, name=facts["name"].decode(), sms=sms, shared_bytes=shared_bytes)
+    name = facts["name"].decode()
+    sizes = {"sms": "multiProcessorCount", "shared_bytes": "sharedMemPerBlockOptin", "l2_bytes": "l2CacheSize"}
+    clock_ghz = cupy.cuda.Device(device).attributes["ClockRate"] / 1e6
+    like = next((gpu for gpu in PROFILES.values() if gpu.name == name), H100)
+    return like.model_copy(update={"name": name, "clock_ghz": clock_ghz} | {field: facts[key] for field, key in sizes.items()})
 
 
 def is_shared(device: int) -> bool | None:

@@ -20,13 +20,13 @@ _POINTERS = {
     "trace": "uint4",
     "trace_starts": "const u32",  # [SM, stream]
     "abort": "u32",
-    "stalls": "uint4",  # [SM, warp], in host memory: (Await, pc, iteration, 0)
+    "stalls": "u64",  # [SM, warp], in host memory: 8 bits of Await, 24 of iteration and 32 of pc
 }
 _NUMBERS = (*(field.name for field in dataclasses.fields(SharedMemory)), "iteration", "tag", "deadline_ns")
 ARGUMENT = np.dtype([(name, "u8") for name in _POINTERS] + [(name, "u4") for name in _NUMBERS])
 
 _CONSTANTS = {
-    isa: ("OPERAND_WARPS", "WARPS", "MAX_FRAMES", "MAX_PIECE_LOADS", "NO_REGISTER", "ADDRESS_UNIT", "FRAME_UNIT"),
+    isa: ("OPERAND_WARPS", "WARPS", "MAX_FRAMES", "STARVING_TILES", "BULK_STORE_BYTES", "MAX_PIECE_LOADS", "ADDRESS_UNIT", "FRAME_UNIT"),
     base: ("COMPUTE_WARPS", "EXCHANGE_BYTES", "SUMS_AT_ONCE"),
 }
 _TYPES = {BF16: "bf16", F32: "float", I32: "int"}

@@ -37,7 +37,7 @@ class CudaMachine(Machine):
         self._code = cp.asarray(np.frombuffer(program.code, np.uint8))
         self._entries = cp.asarray(program.entries)
         self._abort = cp.zeros(1, np.uint32)
-        self._stalls = cupyx.zeros_pinned((program.sms, WARPS, 4), np.uint32)
+        self._stalls = cupyx.zeros_pinned((program.sms, WARPS), np.uint64)
 
     def step(self) -> None:
         self.launch()
@@ -77,10 +77,14 @@ class CudaMachine(Machine):
             return stream.end_capture().launch
 
     def measure(self, repeats: int | None, cold: bool) -> Timing:
+        latencies_us = self.latencies_us(repeats or _REPEATS, cold)
+        return Timing(latencies_us, *self.trace(cold), floor.read_bandwidth(self.device.id))
+
+    def latencies_us(self, repeats: int, cold: bool) -> Array:
         self.step()  # a stuck program fails here, once
-        bytes_per_ns = floor.read_bandwidth(self.device.id)
-        latencies_us = floor.time_us(self.launch, repeats or _REPEATS, cold)
-        return Timing(latencies_us, *self.trace(cold), bytes_per_ns)
+        latencies_us = floor.time_us(self.launch, repeats, cold)
+        self._finish()
+        return latencies_us
 
     def trace(self, cold: bool) -> tuple[float, Trace]:
         """One traced step after warming up: its time in microseconds, and its trace."""
@@ -131,8 +135,8 @@ class CudaMachine(Machine):
     def _finish(self) -> None:
         cp.cuda.get_current_stream().synchronize()
         if self._stalls.any():
-            records = self._stalls[self._stalls[..., 0] > 0].tolist()
-            stalls = [Stall(pc, iteration, Await(awaited)) for awaited, pc, iteration, _ in records]
+            records = self._stalls[self._stalls > 0].tolist()
+            stalls = [Stall(record % 2**32, (record >> 32) % 2**24, Await(record >> 56)) for record in records]
             self._stalls.fill(0)
             self._abort.fill(0)
             raise stuck_error(self.steps(), stalls)

@@ -22,7 +22,7 @@ class SimMachine(Machine):
 
     def measure(self, repeats: int | None, cold: bool) -> Timing:
         steps = self.steps()
-        prediction = predict(steps, self.gpu)
+        prediction = predict(steps, self.gpu, cold)
         trace = build_trace(steps, prediction.times)
         return Timing(np.array([prediction.latency_us]), prediction.latency_us, trace, self.gpu.bytes_per_ns)
 

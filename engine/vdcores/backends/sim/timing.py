@@ -7,9 +7,11 @@ import numpy as np
 from vdcores.backends.sim.events import WORK, Rules, run_launch
 from vdcores.backends.stuck import Stall, stuck_error
 from vdcores.compiler.decode import Steps
-from vdcores.compiler.isa import POLLS, Await, Flag, Opcode
+from vdcores.compiler.isa import BULK_STORE_BYTES, POLLS, Await, Flag, Opcode
 from vdcores.gpus import Gpu
 from vdcores.graph.tensor import Array
+
+_KEPT_IN_L2 = 0.5  # of its size: each half of L2 keeps its own copy of what its SMs read
 
 
 @dataclass(frozen=True)
@@ -19,41 +21,70 @@ class Prediction:
     latency_us: float
 
 
-def predict(steps: Steps, gpu: Gpu) -> Prediction:
+def predict(steps: Steps, gpu: Gpu, cold: bool = True) -> Prediction:
     """Raises RunError if the program deadlocks."""
-    program, shared, over = steps.program, steps.program.shared, steps.hand_overs
-    rates = (float(getattr(gpu, name)) for name in Rules._fields[2:])
-    rules = Rules(shared.slots, shared.frames, *rates)
-    waits = over.writers, over.starts, over.first, over.stop, over.covered
-    work, times = _work(steps, gpu), np.zeros((steps.micro_ops.sum(), 4), np.int64)
-    ended, order = np.full(len(steps), -1.0), np.zeros(len(steps), np.int64)
-
-    bounds, begin, done = steps.launch_starts, 0.0, 0
-    for launch in range(len(program.launches)):
-        at, stops = bounds[:, launch].copy(), bounds[:, launch + 1].copy()
-        awaited, finished = run_launch(work, at, stops, waits, rules, begin, times, ended, order[done:])
-        if (left := at < stops).any():
-            stalls = zip(steps.pc[at[left]], steps.iteration[at[left]], map(Await, awaited[left]), strict=True)
-            raise stuck_error(steps, [Stall(*stall) for stall in stalls])
-        begin = ended[order[done : done + finished]].max() + gpu.launch_ns
-        done += finished
-    return Prediction(times, order, begin / 1e3)
+    return Simulation(steps, cold).on(gpu)
 
 
-def _work(steps: Steps, gpu: Gpu) -> Array:
+class Simulation:
+    """What a prediction needs that does not depend on the GPU."""
+
+    def __init__(self, steps: Steps, cold: bool) -> None:
+        self.steps, self.cold, self.work = steps, cold, _work(steps)
+        routines = range(len(steps.program.symbols.routines))
+        self.by_routine = [np.flatnonzero(steps.code["opcode"] == Opcode.COMPUTE + n) for n in routines]
+
+    def on(self, gpu: Gpu) -> Prediction:
+        steps, over, rules = self.steps, self.steps.hand_overs, self._rules(gpu)
+        self._cost_ops(gpu)
+        waits = over.writers, over.starts, over.first, over.stop, over.covered
+        times = np.zeros((steps.micro_ops.sum(), 4), np.int64)
+        ended, waiter, order = np.full(len(steps), -1.0), np.full(len(steps), -1), np.zeros(len(steps), int)
+        begin = end = 0.0
+        done = 0
+        for at, stops in zip(steps.launch_starts.T, steps.launch_starts.T[1:], strict=False):
+            at, stops = at.copy(), stops.copy()
+            lanes, count = run_launch(self.work, at, stops, waits, rules, begin, times, ended, waiter, order[done:])
+            if len(left := lanes[lanes["step"] < stops]):
+                stalls = zip(steps.pc[left["step"]], steps.iteration[left["step"]], left["awaited"], strict=True)
+                raise stuck_error(steps, [Stall(pc, iteration, Await(what)) for pc, iteration, what in stalls])
+            end = ended[order[done : done + count]].max()
+            begin, done = end + gpu.rates.relaunch_ns, done + count
+        return Prediction(times, order, float(end + gpu.rates.launch_ns) / 1e3)
+
+    def _rules(self, gpu: Gpu) -> Rules:
+        program, rates = self.steps.program, {name: float(value) for name, value in gpu.rates}
+        rates["fetch_ns"] *= not program.shared.caches_code
+        bytes_per_ns = gpu.bytes_per_ns * rates["stream_share"]
+        if not self.cold and sum(buffer.size for buffer in program.symbols.buffers) < _KEPT_IN_L2 * gpu.l2_bytes:
+            bytes_per_ns *= rates["l2_speed_up"]
+            rates["memory_latency_ns"] /= rates["l2_speed_up"]
+        return Rules(program.shared.slots, program.shared.frames, program.shared.slot_bytes / 1024, bytes_per_ns, **rates)
+
+    def _cost_ops(self, gpu: Gpu) -> None:
+        work, steps = self.work, self.steps
+        for routine, ours in zip(steps.program.symbols.routines, self.by_routine, strict=True):
+            code, op = steps.code[ours], routine.op
+            last_tile = steps.size[ours] - (steps.micro_ops[ours] - 1) * code["tile_bytes"]
+            work["once_ns"][ours] = op.once_ns(code, gpu.rates.op_ghz) * ~work["more"][ours]
+            work["tile_ns"][ours] = op.tile_ns(code, code["tile_bytes"], gpu.rates.tile_ghz)
+            work["last_tile_ns"][ours] = op.tile_ns(code, last_tile, gpu.rates.tile_ghz)
+
+
+def _work(steps: Steps) -> Array:
     code, work = steps.code, np.zeros(len(steps), WORK)
-    computes = code["opcode"] >= Opcode.COMPUTE
+    opcode, rows = code["opcode"], code["rows"].astype(int)
     work["micro_ops"], work["span"] = steps.micro_ops, np.cumsum(steps.micro_ops) - steps.micro_ops
-    work["bytes"] = steps.size * np.where(computes, 1, code["rows"])
-    for flag in Flag.FIRST, Flag.LAST, Flag.GATE, Flag.MORE:
+    work["bytes"] = steps.size * np.where(opcode >= Opcode.COMPUTE, 1, rows)
+    for flag in Flag.FIRST, Flag.LAST, Flag.GATE, Flag.MORE, Flag.BOOST:
         work[str(flag.name).lower()] = code["flags"] & flag.value
-    work["tagged"] = np.isin(code["opcode"], POLLS)
-    for name in "tile_bytes", "first_warp", "warps":
+    for name in "tile_bytes", "first_warp", "warps", "in_flight":
         work[name] = code[name]
-    last_tile = steps.size - (steps.micro_ops - 1) * code["tile_bytes"]
-    for number, routine in enumerate(steps.program.symbols.routines):
-        ours, op = code["opcode"] == Opcode.COMPUTE + number, routine.op
-        work["once_ns"][ours] = op.once_ns(code[ours], gpu.clock_ghz) * ~work["more"][ours]
-        work["tile_ns"][ours] = op.tile_ns(code[ours], code["tile_bytes"][ours], gpu.clock_ghz)
-        work["last_tile_ns"][ours] = op.tile_ns(code[ours], last_tile[ours], gpu.clock_ghz)
+    work["tagged"] = np.isin(opcode, POLLS)
+    word_by_word = (opcode == Opcode.STORE_TAGGED) | (opcode == Opcode.STORE) & (steps.size < BULK_STORE_BYTES)
+    work["trips"] = -(-rows * code["pieces"] // np.maximum(code["warps"], 1)) + word_by_word
+    loads = np.flatnonzero(np.isin(opcode, (Opcode.LOAD, Opcode.LOAD_TILES)))
+    work["shared"][loads] = True
+    addresses = steps.address[loads] << 16 | code["buffer"][loads]
+    work["shared"][loads[np.unique(addresses, return_index=True)[1]]] = False
     return work

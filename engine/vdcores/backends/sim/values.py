@@ -65,7 +65,7 @@ class Values:
         if one["flags"] & Flag.MORE.value:
             return
         operands = [_matrix(frame, *operand) for operand in routine.operands(one)]
-        results, held = operands[: one["results"]], operands[one["results"] :]
+        results, held = operands[: routine.results], operands[routine.results :]
         streamed = np.concatenate(taken) if len(taken) > 1 else taken[0] if taken else np.empty(0, np.uint8)
         taken.clear()
         columns = range(one["offset"], one["offset"] + one["operand_columns"][0])

@@ -13,7 +13,7 @@ from vdcores.graph.layout import ROWS
 from vdcores.graph.tensor import Array
 from vdcores.ops import Busy
 
-ROUTINES = tuple(Routine(Busy(streams), (), 1, (), streams) for streams in (False, True))
+ROUTINES = tuple(Routine(Busy(streams), (), 1, 0, (), streams) for streams in (False, True))
 _CACHE_LINE_BYTES = 128
 
 
