@@ -69,6 +69,15 @@ def test_a_task_follows_the_one_whose_frame_it_takes():
     assert chain(trace) == [(1, Cause.LAUNCH), (2, Cause.RESULT), (0, Cause.SLOT)]
 
 
+def test_a_store_waits_through_tasks_that_store_nothing():
+    computes = compute(0, 0, 0, 0, 0, 100), compute(0, 1, 100, 100, 100, 3000, task=1)
+    trace = trace_of(
+        *computes, store(0, 0, 0, 100, 100, 200), store(0, 1, 3100, 3100, 3100, 4000, task=2), frames=4
+    )
+    assert chain(trace) == [(0, Cause.LAUNCH), (1, Cause.DISPATCH), (3, Cause.RESULT)]
+    assert Breakdown(run_of(trace)).lane_us(Lane.STORE)["result"] == 0.1 + 2.9
+
+
 def test_a_kernel_follows_the_slowest_sm_of_the_one_before():
     later = compute(0, 1, 5000, 5000, 5000, 6000, launch=1, task=1)
     trace = trace_of(compute(0, 0, 0, 0, 0, 100), later, compute(1, 0, 0, 0, 0, 2000, task=2))

@@ -41,6 +41,7 @@ def test_odd_settings_in_a_file_give_no_advice():
         ("decoder-layers", "sms", "16"),
         ("mlp", "granularity", "2KB"),
         ("mlp", "granularity.down", "2KB"),
+        ("matvec-chain", "compression", "none"),
         ("smollm2-135m", "compression", "none"),
         ("smollm2-135m", "fusion", "false"),
         ("attention", "in_flight", "32KB"),

@@ -31,7 +31,7 @@ def sweep(
     over: Annotated[
         list[str], typer.Option(metavar="KEY=A,B,C", help="A setting and its values; repeatable.")
     ],
-    more: Annotated[list[str] | None, typer.Argument(metavar="", hidden=True)] = None,
+    more: Annotated[list[str] | None, typer.Argument(metavar="KEY=A,B,C", hidden=True)] = None,
     backend: BackendOption = Backend.AUTO,
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Keep results here, not in the cache.")

@@ -82,6 +82,8 @@ def _operator_graph(view: RunView) -> None:
         st.info(f"This graph has {len(network):,} nodes. Up to {operators.MOST_NODES} are drawn.")
         return
     st.caption("Colours match the Gantt chart. A repeated block is drawn once; dashes lead to its next pass.")
+    if notes := figures.notes(view.run.summary):
+        st.caption(", ".join(notes))
     with st.container(horizontal_alignment="center"):
         st.graphviz_chart(operators.picture(network, view.colours))
 

@@ -99,35 +99,46 @@ def _walk(t: _Tables) -> Array:
 
 @numba.njit(cache=True)
 def _release(t: _Tables, row: int) -> Release:
-    lane, task, release = t.lane[row], t.task[row], _turn_in_stream(t, row)
-    if lane == _OPERANDS:
-        awaited = _last_store(t, t.waiter[task])
-        if awaited != NONE and t.end_ns[awaited] <= t.turn_ns[row]:
-            release = _later(t, release, awaited, _DEPENDENCY)
-    if t.turn_ns[row] > t.reached_ns[row]:
-        release = _after_wait(t, row, t.first_cause[row], t.turn_ns[row], release)
-    if t.start_ns[row] == t.turn_ns[row]:
-        return release
-    if lane == _OPERANDS:
-        return _later(t, release, _last_store(t, row), _DEPENDENCY)
-    if lane == _COMPUTE:
-        return _later(t, release, t.tile_link[row], _DATA)
-    return _after_wait(t, row, t.second_cause[row], t.start_ns[row], release)
+    lane, release = t.lane[row], _turn_in_stream(t, row)
+    waited, then_waited = t.turn_ns[row] > t.reached_ns[row], t.start_ns[row] > t.turn_ns[row]
+    gated = lane == _TILES and waited and t.first_cause[row] in (_DATA, _DEPENDENCY)
+    if lane != _TILES or gated:
+        release = _after_frames(t, row, waited, release)
+    if lane == _TILES and (waited or then_waited):
+        release = _later(t, release, t.tile_link[row], _SLOT)
+        if (waited and t.first_cause[row] == _IN_FLIGHT) or (
+            then_waited and t.second_cause[row] == _IN_FLIGHT
+        ):
+            release = _later(t, release, _last_ended(t, row, t.start_ns[row]), _IN_FLIGHT)
+    elif lane == _OPERANDS and then_waited:
+        release = _later(t, release, _last_store(t, row), _DEPENDENCY)
+    elif lane == _COMPUTE and then_waited:
+        release = _later(t, release, t.tile_link[row], _DATA)
+    return release
 
 
 @numba.njit(cache=True)
-def _after_wait(t: _Tables, row: int, cause: int, until_ns: int, release: Release) -> Release:
-    """A task's frame goes from lane to lane. A tile that is held back waits for it as compute does."""
-    lane, task = t.lane[row], t.task[row]
-    if lane == _TILES:
-        if cause == _IN_FLIGHT:
-            return _later(t, release, _last_ended(t, row, until_ns), _IN_FLIGHT)
-        release = _later(t, release, t.tile_link[row], _SLOT)
-        if cause == _SLOT:
-            return release
+def _after_frames(t: _Tables, row: int, waited: bool, release: Release) -> Release:
+    """A lane waits for the frame of its task, and before that for those of tasks that it only passes on."""
+    task, before = t.task[row], t.task[row - 1] if _same_stream(t, row - 1, row) else -1
+    if waited or t.lane[row] == _OPERANDS:
+        release = _after_frame(t, row, task, release)
+    for passed in range(task - 1, before, -1):
+        other = t.last_of_task[:, passed].max()
+        if t.sm[other] != t.sm[row] or t.launch[other] != t.launch[row]:
+            break
+        release = _after_frame(t, row, passed, release)
+    return release
+
+
+@numba.njit(cache=True)
+def _after_frame(t: _Tables, row: int, task: int, release: Release) -> Release:
+    """A frame goes from lane to lane. A gated tile waits for it as compute does."""
+    lane, awaited = t.lane[row], _last_store(t, t.waiter[task])
     release = _later(t, release, t.frame_giver[task], _SLOT)
+    if lane != _OPERANDS or t.end_ns[awaited] <= t.turn_ns[row]:  # a load may run beside a bare wait
+        release = _later(t, release, awaited, _DEPENDENCY)
     if lane != _OPERANDS:
-        release = _later(t, release, _last_store(t, t.waiter[task]), _DEPENDENCY)
         release = _later(t, release, t.last_of_task[_OPERANDS, task], _DATA)
     return _later(t, release, t.last_of_task[_COMPUTE, task], _RESULT) if lane == _STORE else release
 

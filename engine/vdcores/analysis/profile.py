@@ -203,14 +203,7 @@ def budget(lanes: Lanes) -> Budget:
 def _waits(lanes: Lanes, lane: Lane, idle: Array, since: Array) -> list[tuple[Array, Array]]:
     """The lengths and causes of the three parts of each idle time: before `reached_ns`, and the two waits."""
     columns, rows = lanes.columns, lanes.rows[lane][idle]
-    follows = rows > 0
-    for name in ("sm", "lane", "launch"):
-        follows &= columns[name][rows] == columns[name][rows - 1]
-    early_cause = np.where(follows, Cause.DISPATCH, Cause.LAUNCH)
-    if lane is Lane.OPERANDS:  # a bare wait keeps the flow from reaching the loads behind it
-        behind_wait = np.isin(columns["task"][rows], columns["task"][lanes.waiters])
-        early_cause[follows & behind_wait] = Cause.DEPENDENCY
-    parts = [(columns["reached_ns"][rows].clip(since) - since, early_cause)]
+    parts = [(columns["reached_ns"][rows].clip(since) - since, _cause_before(lanes, lane, rows))]
     for begin, end, name in WAITS:
         began, cause = columns[begin][rows], columns[name][rows]
         if lane is Lane.TILES:  # on a GPU, finding that a slot is free takes time too
@@ -218,6 +211,25 @@ def _waits(lanes: Lanes, lane: Lane, idle: Array, since: Array) -> list[tuple[Ar
             cause[(cause == Cause.SLOT) & ((giver < 0) | (columns["end_ns"][giver] < began))] = Cause.DISPATCH
         parts.append((columns[end][rows].clip(since) - began.clip(since), cause))
     return parts
+
+
+def _cause_before(lanes: Lanes, lane: Lane, rows: Array) -> Array:
+    """Why each of these micro-ops was not reached sooner."""
+    columns, follows = lanes.columns, rows > 0
+    for name in ("sm", "lane", "launch"):
+        follows &= columns[name][rows] == columns[name][rows - 1]
+    cause, task = np.where(follows, Cause.DISPATCH, Cause.LAUNCH), columns["task"]
+    if lane is Lane.TILES:
+        return cause
+    # A lane also waits for the frames of tasks that it only passes on, and those leave no span.
+    first_task = np.full(lanes.sms, task.max(), task.dtype)
+    np.minimum.at(first_task, columns["sm"], task)
+    expected = np.where(follows, task[rows - 1] + 1, first_task[columns["sm"][rows]])
+    passed = (task[rows] > expected) & (follows | (columns["launch"][rows] == 0))
+    cause = np.where(passed, columns["first_cause"][rows], cause)
+    if lane is Lane.OPERANDS:  # a bare wait keeps the flow from reaching the loads behind it
+        cause[follows & np.isin(task[rows], task[lanes.waiters])] = Cause.DEPENDENCY
+    return cause
 
 
 def _capped_ns(lanes: Lanes) -> int:

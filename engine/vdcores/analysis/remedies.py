@@ -4,11 +4,15 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from vdcores.analysis.breakdown import Breakdown
+from vdcores.analysis.profile import Lane
 from vdcores.analysis.symptoms import Symptoms
 
 _KB = 1024
 _SMALL_TILE = 8 * _KB  # below this, a tile's fixed costs show
+_LARGE_TILE = 32 * _KB
 _FULL_STREAM = 32 * _KB  # in flight on every SM, to keep device memory busy
+_LONG_QUEUE = 96 * _KB  # in flight
+_UNEVEN = 0.3  # less than this, most graphs have under any placement
 _DEEP_RING = 128 * _KB  # beyond this, `auto` has few more slots to give
 
 
@@ -43,6 +47,9 @@ def _stream(breakdown: Breakdown, seen: Symptoms) -> Iterator[Remedy]:
     if _below(settings.get("in_flight"), _FULL_STREAM):
         why = "with so few bytes in flight, loading loses {} of the time"
         yield Remedy("in_flight", "auto", seen.slow_stream, why)
+    elif _above(settings.get("in_flight"), _LONG_QUEUE) and _queues(breakdown, seen):
+        why = "polls queue behind so many bytes, and hand-overs take {} of the time"
+        yield Remedy("in_flight", "auto", seen.hand_overs, why)
     elif deeper := _deeper_stream(breakdown, seen):
         why = "few SMs load at a time, each at its cap, and loading loses {} of the time"
         yield Remedy("in_flight", f"{deeper // _KB}KB", seen.slow_stream, why)
@@ -59,6 +66,9 @@ def _tiles(breakdown: Breakdown, seen: Symptoms) -> Iterator[Remedy]:
     if _below(settings.get("granularity"), _SMALL_TILE):
         why = "every tile has fixed costs, and computing, dispatch and slow loading take {} of the time"
         yield Remedy("granularity", "auto", _per_tile(seen), why)
+    elif _above(settings.get("granularity"), _LARGE_TILE) and _queues(breakdown, seen):
+        why = "polls queue behind large tiles, and hand-overs take {} of the time"
+        yield Remedy("granularity", "auto", seen.hand_overs, why)
     for operator in breakdown.operators:
         if _below(settings.get(key := f"granularity.{operator.name}"), _SMALL_TILE):
             lost = min((operator.critical_us - operator.floor_us) / total_us, _per_tile(seen))
@@ -74,15 +84,16 @@ def _tasks(breakdown: Breakdown, seen: Symptoms) -> Iterator[Remedy]:
     if settings.get("wait") == "operator":
         why = "consumers wait for whole operators, and hand-overs take {} of the time"
         yield Remedy("wait", "chunk", seen.hand_overs, why)
-    if settings.get("placement", "greedy") != "greedy":
+    if settings.get("placement", "greedy") != "greedy" and _imbalance(breakdown) > _UNEVEN:
         why = "the SMs' work differs in length by {} of the time"
         yield Remedy("placement", "greedy", _imbalance(breakdown), why)
     if settings.get("instruction_cache") is False:
         why = "instructions come from device memory, and dispatch takes {} of the time"
         yield Remedy("instruction_cache", "true", seen.dispatch, why)
     if settings.get("compression", "loops") != "loops":
-        why = "there are more instructions to fetch, and dispatch and slow loading take {} of the time"
-        yield Remedy("compression", "loops", seen.dispatch + seen.slow_stream, why)
+        polling = seen.hand_overs * (settings["compression"] == "none")
+        why = "more instructions are fetched and more signals polled, within {} of the time"
+        yield Remedy("compression", "loops", seen.dispatch + seen.slow_stream + polling, why)
 
 
 def _can_spread(breakdown: Breakdown) -> bool:
@@ -96,15 +107,18 @@ def _can_spread(breakdown: Breakdown) -> bool:
 
 
 def _deeper_stream(breakdown: Breakdown, seen: Symptoms) -> int | None:
-    """Twice the cap, if the slots have room for it, and the critical path loads while most SMs do not."""
+    """Twice the cap, if it holds loads back while most SMs are not loading, and the slots have room."""
     in_flight, buffer = (breakdown.run.summary.resolved.get(key) for key in ("in_flight", "buffer"))
     if not (isinstance(in_flight, int) and isinstance(buffer, int) and 2 * in_flight < buffer):
         return None
-    return (
-        2 * in_flight
-        if breakdown.utilisation()["tiles"] * (1 - seen.outside) < 0.8 * seen.streaming
-        else None
-    )
+    capped = breakdown.budget.capped_us > 0.2 * breakdown.lane_us(Lane.TILES)["busy"]
+    sparse = breakdown.utilisation()["tiles"] * (1 - seen.outside) < 0.8 * seen.streaming
+    return 2 * in_flight if capped and sparse else None
+
+
+def _queues(breakdown: Breakdown, seen: Symptoms) -> bool:
+    """Whether hand-overs are the larger loss, on SMs that are loading most of the time."""
+    return seen.slow_stream < seen.hand_overs and breakdown.utilisation()["tiles"] > 0.8
 
 
 def _per_tile(seen: Symptoms) -> float:
@@ -115,6 +129,10 @@ def _imbalance(breakdown: Breakdown) -> float:
     """How much longer than the mean SM's the busiest core of any kind works."""
     busy = breakdown.budget.utilisation
     return float((busy.max(axis=0) - busy.mean(axis=0)).max())
+
+
+def _above(value: object, limit: int) -> bool:
+    return isinstance(value, int) and value > limit
 
 
 def _below(value: object, limit: int) -> bool:
