@@ -3,6 +3,9 @@
 #pragma once
 #include "sm.cuh"
 
+// A stream that is not in shared memory is kept this many instructions ahead in the caches.
+constexpr int PREFETCHED = 16;
+
 DEVICE u32 stamp() { return TRACE ? now_ns() : 0; }
 
 struct Core : Sm {
@@ -17,7 +20,9 @@ struct Core : Sm {
   // Calls `run` with each load, compute or store instruction.
   template <class Run>
   DEVICE void follow(Run run) {
+    if (!CACHE_CODE && lane_id() < PREFETCHED) prefetch_to_l1(code + pc + lane_id());
     for (;; pc++) {
+      if (!CACHE_CODE) prefetch_to_l1(code + pc + PREFETCHED);
       const Instruction in = code[pc];
       if (in.opcode > OP_SET) {
         run(in);

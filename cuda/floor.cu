@@ -17,6 +17,11 @@ extern "C" __global__ void stream_bulk(const u8* data, u32 tiles, u32 tile_bytes
   }
 }
 
+// Keeps the GPU busy while the host enqueues what is to be timed.
+extern "C" __global__ void pause(u32 nanoseconds) {
+  for (const u32 since = now_ns(); now_ns() - since < nanoseconds;) {}
+}
+
 // Ordinary loads, which also push everything else out of L2. `data` must not be all ones.
 extern "C" __global__ void stream_plain(uint4* data, u64 vectors) {
   u32 seen = ALL_LANES;

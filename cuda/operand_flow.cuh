@@ -4,7 +4,7 @@
 #include "core.cuh"
 
 struct OperandFlow : Core {
-  const u32 member = warp - COMPUTE_WARPS;
+  u32 member = warp - COMPUTE_WARPS;  // turns with the frame, so that the loads of consecutive tasks overlap too
   u32 copy_parity = 0, reached = 0, turn = 0, start = 0;
   bool holds_frame = false, waited = false;
 
@@ -17,6 +17,7 @@ struct OperandFlow : Core {
         take_frame();
         warp_arrives(loaded(frame_at.index));
         frame_at.advance(launch.frames);
+        member = (warp - COMPUTE_WARPS + (OPERAND_WARPS - 1) * frame_at.index) % OPERAND_WARPS;
         holds_frame = waited = false;
         if (in.flags & FLAG_GATE) warp_arrives(gate()), wait(AWAIT_GATE, gate(), (gate_parity ^= 1) ^ 1);
       }
@@ -43,7 +44,7 @@ struct OperandFlow : Core {
   }
 
   DEVICE void copy(const Instruction& in, const u8* from) {
-    const Barrier landed = copied(member);
+    const Barrier landed = copied(warp - COMPUTE_WARPS);
     if (lane_id() == 0) {
       fence_before_bulk_copies();  // the last task's writes to this frame, before the copy overwrites them
       landed.arrive_expecting(in.rows * in.bytes);

@@ -22,6 +22,7 @@ struct StoreCore : Core {
       if (in.flags & FLAG_LAST) {
         warp_arrives(freed(frame_at.index));
         frame_at.advance(launch.frames);
+        if (lane_id() == 0) launch.abort[1] = now_ns();
       }
       if (in.opcode != OP_PASS) trace(lane_id() == 0, reached, start, start, stamp());
     });
@@ -60,7 +61,8 @@ struct StoreCore : Core {
       const u32 waited = now_ns() - since;
       if (waited < PATIENCE_NS) continue;
       volatile u32* abort = launch.abort;
-      if (waited > launch.deadline_ns) *abort = 1;
+      const u32 last_progress = abort[1];
+      if (min(waited, now_ns() - last_progress) > launch.deadline_ns) *abort = 1;
       if (*abort) report_and_exit();
     }
   }

@@ -21,7 +21,7 @@ from vdcores.models.decoder import decoder
 from vdcores.settings import Settings
 
 _REPEATS = 20
-_ITERATIONS = 6
+_ITERATIONS = 5
 _PROBE = 0.1  # the change in a rate's logarithm from which its effect is estimated
 _PULL = 0.02  # towards the default rates; it settles those that the workloads cannot tell apart
 

@@ -26,6 +26,7 @@ class Rates(Record):
     poll_bytes_per_ns: PositiveFloat = 80
     signal_ns: PositiveFloat = 70  # from an arrival on an mbarrier to its waiter running
     dispatch_ns: PositiveFloat = 130  # from one instruction to the next
+    walk_ns: PositiveFloat = 100  # for an operand warp to pass an instruction by
     fetch_ns: PositiveFloat = 100  # more, for an instruction that is not in shared memory
     op_ghz: PositiveFloat = 1.98  # turns an op's cycles into time
     tile_ghz: PositiveFloat = 1.98  # and its tiles' cycles

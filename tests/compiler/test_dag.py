@@ -6,6 +6,7 @@ from tests.workloads import compiled, error_of, machine_for
 
 from vdcores.analysis.check import TOLERANCE
 from vdcores.compiler.dag.lower import lower_dag
+from vdcores.compiler.granularity import choose_tiles
 from vdcores.compiler.decode import decode
 from vdcores.compiler.isa import Opcode
 from vdcores.compiler.micrograph import TokenCounts
@@ -21,7 +22,8 @@ TILE_FLOPS = 16 * KB * 256
 
 
 def lowered(graph, sms=4, **settings):
-    return lower_dag(graph, sms, Settings(**settings), H100)
+    settings = Settings(**{"granularity": 16384} | settings)
+    return lower_dag(graph, sms, choose_tiles(graph, sms, settings, H100).sizes, settings, H100)
 
 
 def pipeline(ops=("a", "a", "a"), **first):

@@ -31,7 +31,7 @@ PAIR = MicroOpGraph.from_columns(2, [(0, 1)], ids=["first", "second"], sm=[-1, 1
 
 def queues(graph, sms, policy="greedy"):
     """The ids that each SM runs, in order."""
-    micro_graph = lower_dag(graph, sms, Settings(), H100)
+    micro_graph = lower_dag(graph, sms, dict.fromkeys(graph.labels[0], 16384), Settings(), H100)
     schedule = place(micro_graph, sms, policy)
     order = np.argsort(schedule.task_order)
     ids = TaskTable(micro_graph, sms).operator

@@ -111,6 +111,9 @@ def _with_waits(program: Program) -> Program:
     store = over.writers[over.first[reads] + ramp(over.stop - over.first)]
     load, store = np.divmod(np.unique(over.readers[reads] * len(steps) + store), len(steps))
 
+    already = (steps.code["opcode"][load] == Opcode.WAIT) & (np.bincount(load)[load] == 1)
+    load, store = load[~already], store[~already]
+
     counts = 1 + np.bincount(steps.pc[load], minlength=len(program.notes))
     program, number = _repeated(program, counts), ramp(counts)
     code, added = program.instructions.copy(), number < np.repeat(counts - 1, counts)
@@ -142,7 +145,8 @@ def stages(graph: MicroGraph, rolled: Program) -> tuple[Stage, ...]:
     times = np.bincount(decode(rolled).pc, minlength=len(code)) + launched * np.isin(code["opcode"], _ONCE)
     edges = _stage("edges", code, times, _pieces(code))
     from_stores = graph.runs["stream"][graph.edges["producer"]] == Stream.STORE
-    waits = int(graph.edges["times"][from_stores].sum())
+    lone = (graph.instructions["opcode"][graph.edges["consumer"]] == Opcode.WAIT) & (graph.edges["times"] == 1)
+    waits = int(graph.edges["times"][from_stores & ~lone].sum())
     size = edges.bytes + waits * isa.INSTRUCTION.itemsize
     none = Stage("none", edges.micro_ops, graph.dependencies, edges.signals + waits, size)
     return none, edges, _stage("loops", code, np.ones_like(times), 1)

@@ -22,15 +22,17 @@ MakeTask = Callable[[Stage, Region], Task]
 
 
 def cut_level(stages: list[Stage], sms: int, tile_bytes: Mapping[str, int], make: MakeTask) -> list[Task]:
-    """Stages get SMs in proportion to the bytes that they stream."""
-    sizes = np.array([_streamed_bytes(stage) for stage in stages])
-    bounds = np.cumsum([0, *np.maximum(sizes, 1)], dtype=float)
-    shares = np.maximum(np.diff(np.round(bounds * sms / bounds[-1])), 1).astype(int)
     return [
         task
-        for stage, share, size in zip(stages, shares.tolist(), sizes.tolist(), strict=True)
-        for task in _cut(stage, share, size, tile_bytes[stage.root.name], make)
+        for stage, share in zip(stages, sm_shares(stages, sms), strict=True)
+        for task in _cut(stage, share, _streamed_bytes(stage), tile_bytes[stage.root.name], make)
     ]
+
+
+def sm_shares(stages: list[Stage], sms: int) -> list[int]:
+    """Stages get SMs in proportion to the bytes that they stream."""
+    bounds = np.cumsum([0, *(max(_streamed_bytes(stage), 1) for stage in stages)], dtype=float)
+    return np.maximum(np.diff(np.round(bounds * sms / bounds[-1])), 1).astype(int).tolist()
 
 
 def _streamed_bytes(stage: Stage) -> int:

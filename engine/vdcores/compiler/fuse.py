@@ -2,10 +2,13 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
+from itertools import groupby
 
 from vdcores.graph.graph import Block, Graph, Node
 from vdcores.graph.tensor import Tensor
 from vdcores.ops.base import Fusion, Held, Region
+
+_MAX_FUSED = 8  # a longer chain is cut, which bounds a task's shared memory and its recomputation
 
 
 @dataclass(frozen=True)
@@ -25,7 +28,15 @@ class Stage:
         return {tensor for node in self.nodes for tensor in node.inputs if tensor not in self.fused}
 
 
-def split_ops(graph: Graph, sms: int) -> Graph:
+def levels_of(graph: Graph, sms: int, enabled: bool) -> list[list[list[Stage]]]:
+    """The stages of each level of each block."""
+    graph = _split_ops(graph, sms)
+    needed = exported(graph)
+    blocks = [_fuse(block, needed, enabled) for block in graph.blocks]
+    return [[list(level) for _, level in groupby(stages, lambda stage: stage.level)] for stages in blocks]
+
+
+def _split_ops(graph: Graph, sms: int) -> Graph:
     """Replaces each op by the chain of ops that spreads it over the SMs."""
 
     def chain(node: Node) -> list[Node]:
@@ -53,7 +64,7 @@ def exported(graph: Graph) -> set[Tensor]:
     return needed
 
 
-def fuse(block: Block, needed: set[Tensor], enabled: bool) -> list[Stage]:
+def _fuse(block: Block, needed: set[Tensor], enabled: bool) -> list[Stage]:
     """The block's stages, by level. `needed` comes from `exported`."""
     readers = defaultdict(list)
     for node in block.nodes:
@@ -71,9 +82,6 @@ def fuse(block: Block, needed: set[Tensor], enabled: bool) -> list[Stage]:
         levels[node.output] = 1 + max((levels.get(tensor, -1) for tensor in stage.loaded), default=-1)
         stages.append(replace(stage, level=levels[node.output]))
     return sorted(stages, key=lambda stage: stage.level)
-
-
-_MAX_FUSED = 8  # a longer chain is cut, which bounds a task's shared memory and its recomputation
 
 
 def _fuses(node: Node, readers: list[Node], needed: bool) -> bool:

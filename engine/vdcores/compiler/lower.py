@@ -2,14 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from itertools import groupby
 from typing import TypeVar
 
 import numpy as np
 
 from vdcores.compiler import isa
 from vdcores.compiler.cut import MAX_TASKS, cut_level
-from vdcores.compiler.fuse import Stage, exported, fuse, split_ops
+from vdcores.compiler.fuse import Stage, exported, levels_of
 from vdcores.compiler.isa import Opcode, Routine, Stream
 from vdcores.compiler.memory import Memory
 from vdcores.compiler.micrograph import EDGE, RUN, TASK, MicroGraph, Symbols
@@ -26,18 +25,17 @@ MAX_ROUTINES = 256 - Opcode.COMPUTE
 
 
 def lower(graph: Graph, sms: int, tile_bytes: Mapping[str, int], settings: Settings) -> MicroGraph:
-    graph = split_ops(graph, sms)
-    needed = exported(graph)
-    blocks = [fuse(block, needed, settings.fusion) for block in graph.blocks]
-    memory = Memory(graph, {tensor for stages in blocks for stage in stages for tensor in stage.loaded})
+    needed, blocks = exported(graph), levels_of(graph, sms, settings.fusion)
+    stages = [stage for levels in blocks for level in levels for stage in level]
+    memory = Memory(graph, {tensor for stage in stages for tensor in stage.loaded})
 
     def make(stage: Stage, region: Region) -> Task:
         return Task(stage, memory, needed, tile_bytes, settings.wait == "operator").make(region)
 
     tasks: list[tuple[int, Task]] = []
-    for number, stages in enumerate(blocks):
-        for _, level in groupby(stages, lambda stage: stage.level):
-            tasks += [(number, task) for task in cut_level(list(level), sms, tile_bytes, make)]
+    for number, levels in enumerate(blocks):
+        for level in levels:
+            tasks += [(number, task) for task in cut_level(level, sms, tile_bytes, make)]
             if len(tasks) > MAX_TASKS:
                 raise InputError(f"the graph makes over {MAX_TASKS} tasks; roll its layers into a repeat")
     return tasks_as_columns(graph, memory, tasks)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from vdcores.compiler.dag.lower import lower_dag
 from vdcores.compiler.encode import encode
-from vdcores.compiler.granularity import choose_tiles
+from vdcores.compiler.granularity import Tiles, choose_tiles
 from vdcores.compiler.lower import lower
 from vdcores.compiler.micrograph import MicroGraph
 from vdcores.compiler.place import place
@@ -23,7 +23,7 @@ def compile_graph(graph: Graph | MicroOpGraph, settings: Settings, gpu: Gpu) -> 
     sms = settings.sms or gpu.sms
     if sms > gpu.sms:
         raise InputError(f"sms is {sms}, but the {gpu.name} has {gpu.sms}")
-    micro_graph, reasons = _lowered(graph, sms, settings, gpu)
+    micro_graph, tiles = _lowered(graph, sms, settings, gpu)
     if micro_graph.micro_ops > MAX_MICRO_OPS:
         raise InputError(
             f"the graph has {micro_graph.micro_ops:,} micro-ops, and the limit is {MAX_MICRO_OPS:,}; "
@@ -31,18 +31,20 @@ def compile_graph(graph: Graph | MicroOpGraph, settings: Settings, gpu: Gpu) -> 
         )
     program = encode(place(micro_graph, sms, settings.placement), settings, gpu)
     verify(program)
-    return replace(program, resolved=program.resolved | _about_micro_ops(graph, settings), reasons=reasons)
+    chosen = {key: tiles.sizes[key.partition(".")[2]] for key in tiles.reasons if key.startswith("granularity.")}
+    resolved = chosen | program.resolved | _about_micro_ops(graph, settings)
+    return replace(program, resolved=resolved, reasons=tiles.reasons)
 
 
 def _lowered(
     graph: Graph | MicroOpGraph, sms: int, settings: Settings, gpu: Gpu
-) -> tuple[MicroGraph, dict[str, str]]:
+) -> tuple[MicroGraph, Tiles]:
     """With the reasons for what was chosen on the way."""
+    tiles = choose_tiles(graph, sms, settings, gpu)
     if isinstance(graph, MicroOpGraph):
-        lowered = lower_dag(graph, sms, settings, gpu)
-        return lowered, {"compression": str(lowered.tokens)}
-    tile_bytes, reasons = choose_tiles(graph, settings, gpu)
-    return lower(graph, sms, tile_bytes, settings), reasons
+        lowered = lower_dag(graph, sms, tiles.sizes, settings, gpu)
+        return lowered, replace(tiles, reasons=tiles.reasons | {"compression": str(lowered.tokens)})
+    return lower(graph, sms, tiles.sizes, settings), tiles
 
 
 def _about_micro_ops(graph: Graph | MicroOpGraph, settings: Settings) -> dict[str, int | str]:

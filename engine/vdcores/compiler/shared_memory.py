@@ -11,7 +11,6 @@ from vdcores.graph.layout import round_up
 from vdcores.graph.tensor import Array
 from vdcores.settings import Settings
 
-TILE_BYTES = 16 * 1024  # what `granularity=auto` stands for
 _ROUND_TRIP_NS = 1350
 _MAX_CACHED_CODE_BYTES = 32 * 1024
 _BARRIER_BYTES = 8

@@ -1,6 +1,7 @@
 """Turning the dependencies inside a task into the flags and warps that its instructions carry."""
 
-from functools import cache
+from functools import lru_cache
+from itertools import accumulate, pairwise
 
 import numpy as np
 
@@ -33,8 +34,8 @@ def assign_warps(code: Array, graph: MicroGraph) -> None:
     if not len(loads):
         return
     tagged_bytes = (code["bytes"] * code["rows"] * np.isin(code["opcode"], POLLS))[loads]
-    tasks = np.split(tagged_bytes, np.flatnonzero(np.diff(graph.runs["task"][loads])) + 1)
-    shares = np.array([share for sizes in tasks for share in _share_warps(tuple(sizes.tolist()))])
+    bounds, sizes = np.flatnonzero(np.diff(graph.runs["task"][loads], prepend=-1, append=-1)), tagged_bytes.tolist()
+    shares = np.array([share for a, b in pairwise(bounds.tolist()) for share in _share_warps(tuple(sizes[a:b]))])
     code["first_warp"][loads], code["warps"][loads], code["releases"][loads] = shares.T
 
     tagged = loads[tagged_bytes > 0]
@@ -45,14 +46,14 @@ def assign_warps(code: Array, graph: MicroGraph) -> None:
     code["piece_loads"][tagged], code["pieces"][tagged] = piece_loads, -(-row_loads // piece_loads)
 
 
-@cache
+@lru_cache(maxsize=4096)
 def _share_warps(sizes: tuple[int, ...]) -> list[tuple[int, int, int]]:
     """(first warp, warps, releases) for loads of these sizes. A bulk load, which one warp issues, has size 0."""
     warps = [1] * len(sizes)
     for _ in range(OPERAND_WARPS - len(sizes)):
         busiest = max(range(len(sizes)), key=lambda load: sizes[load] / warps[load])
         warps[busiest] += sizes[busiest] > warps[busiest] * _WARP_BYTES
-    firsts = [sum(warps[:load]) % OPERAND_WARPS for load in range(len(sizes))]
+    firsts = [before % OPERAND_WARPS for before in accumulate(warps[:-1], initial=0)]
     last = dict.fromkeys(range(OPERAND_WARPS), 0)
     for load, first in enumerate(firsts):
         last |= dict.fromkeys(range(first, first + warps[load]), load)

@@ -6,6 +6,7 @@ from pathlib import Path, PurePath
 from vdcores.errors import InputError
 from vdcores.formats.scenario import Scenario
 from vdcores.formats.source import Source, read_bytes
+from vdcores.gpus import PROFILES
 from vdcores.models.folder import CONFIG_FILE, ModelFolder
 from vdcores.paths import data_folder
 from vdcores.validation import suggestion
@@ -36,7 +37,10 @@ def load(file: str | Path) -> Scenario:
 
 def parse(data: bytes, filename: str) -> Scenario:
     """An upload. `filename` gives only its format and its name: nothing is opened or downloaded."""
-    return _scenario(data, filename, _file_name(filename))
+    scenario = _scenario(data, filename, _file_name(filename))
+    if scenario.settings.gpu not in PROFILES:
+        raise InputError(f"{filename}: settings.gpu: an upload opens no file; choose from {', '.join(PROFILES)}")
+    return scenario
 
 
 def _scenario(content: bytes, filename: str, name: str) -> Scenario:

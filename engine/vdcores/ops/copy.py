@@ -15,3 +15,6 @@ class Copy(Op):
 
     def apply(self, *inputs: Array) -> Array:
         return inputs[0]
+
+    def cycles(self, elements: Array) -> Array:
+        return 200 + elements / 30

@@ -7,6 +7,8 @@ from vdcores.graph.tensor import BF16, F32, Array, Role, Tensor
 from vdcores.ops import base
 from vdcores.ops.base import Access, Fusion, Held, Op, Region, Result, Stream
 
+_UNROLLED_BYTES = 16 * 1024  # of a tile; what is left over goes a chunk at a time, at half the speed
+
 
 @dataclass(frozen=True)
 class Linear(Op):
@@ -56,4 +58,5 @@ class Linear(Op):
         return 250 + 0 * elements
 
     def tile_cycles(self, tile_bytes: Array) -> Array:
-        return 300 + tile_bytes * (1 + self.rows / 8) / 80
+        unrolled, rest = np.divmod(tile_bytes, _UNROLLED_BYTES)
+        return 300 + (unrolled + 2 * rest / _UNROLLED_BYTES) * (200 + 25 * self.rows)

@@ -10,6 +10,7 @@ from vdcores.backends.cuda.jit import compile_file
 from vdcores.graph.tensor import Array
 
 _WARM_UPS = 3
+_PAUSE_NS = 100_000  # longer than Python takes to enqueue a repeat, so that none of that is timed
 _STREAM_BYTES = 4 * 2**30  # long enough that starting and draining the kernel cost about 0.3%
 _BULK_SHAPES = ((8192, 4), (8192, 8), (16384, 2), (16384, 3), (16384, 4), (32768, 4))  # tile bytes, depth
 _PLAIN_THREADS = 512
@@ -20,6 +21,7 @@ def time_us(work: Callable[[], object], repeats: int, cold: bool) -> Array:
     scrub = cp.zeros(2 * cp.cuda.Device().attributes["L2CacheSize"], np.uint8) if cold else None
     events = [(cp.cuda.Event(), cp.cuda.Event()) for _ in range(_WARM_UPS + repeats)]
     for start, end in events:
+        _kernel("pause")((1,), (1,), (np.uint32(_PAUSE_NS),))
         if scrub is not None:
             _read_plain(scrub)
         start.record()

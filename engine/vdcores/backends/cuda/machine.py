@@ -21,8 +21,9 @@ from vdcores.gpus import Gpu
 from vdcores.graph.tensor import Array
 from vdcores.graph.weights import Weights
 
-DEADLINE_S = 2.0  # of any one wait; long enough to sit out other processes' turns on the GPU
+DEADLINE_S = 2.0  # of a wait while no task ends anywhere; long enough to sit out other processes' turns on the GPU
 _REPEATS = 50
+_PREFETCH_BYTES = 4096  # the kernel looks a little past the end of its streams
 
 
 class CudaMachine(Machine):
@@ -34,9 +35,9 @@ class CudaMachine(Machine):
         super().__init__(program, weights, gpu, loaded)
         self.device = cp.cuda.Device(device)
         self.device.use()
-        self._code = cp.asarray(np.frombuffer(program.code, np.uint8))
+        self._code = cp.asarray(np.frombuffer(program.code + bytes(_PREFETCH_BYTES), np.uint8))
         self._entries = cp.asarray(program.entries)
-        self._abort = cp.zeros(1, np.uint32)
+        self._abort = cp.zeros(2, np.uint32)
         self._stalls = cupyx.zeros_pinned((program.sms, WARPS), np.uint64)
 
     def step(self) -> None:

@@ -108,7 +108,9 @@ def run_launch(
                 if w.last:
                     handed[lane, me.tasks % rules.frames] = _latest(warps[lane // 4]) if lane % 4 == _OPERANDS else me.end
                     me.tasks += 1
-                me.reached += rules.fetch_ns + (0.0 if w.more or lane % 4 <= _OPERANDS else rules.dispatch_ns)
+                me.reached += rules.fetch_ns * (lane % 4 != _OPERANDS) + (
+                    rules.walk_ns if lane % 4 == _OPERANDS else 0.0 if w.more or lane % 4 == _TILES else rules.dispatch_ns
+                )
                 me.tile, me.step, finished = 0, me.step + 1, finished + 1
 
         for other in range(base, base + 4 * progressed):
@@ -148,8 +150,9 @@ def _load_operand(state: _State, lane: int, w: np.record, rules: Rules, now: flo
     me, sm = state.lanes[lane], lane // 4
     if me.gates > state.lanes[lane - _OPERANDS].gates:
         return _GATE
-    warps = state.warps[sm, w.first_warp : w.first_warp + max(w.warps, 1)]
-    me.turn = reached = max(me.reached, _latest(warps))
+    warps, first, reached = state.warps[sm], w.first_warp + me.tasks % rules.frames, me.reached
+    for warp in range(first, first + max(w.warps, 1)):
+        reached = me.turn = max(reached, warps[warp % OPERAND_WARPS])
     if me.tasks >= rules.frames:
         if state.lanes[lane - _OPERANDS + _STORE].tasks <= me.tasks - rules.frames:
             return _FRAME
@@ -171,9 +174,9 @@ def _load_operand(state: _State, lane: int, w: np.record, rules: Rules, now: flo
         me.end = me.start + w.trips * (rules.poll_ns + flying_kb * rules.poll_ns_per_kb) + 2 * w.bytes / rules.poll_bytes_per_ns
     elif w.warps:
         me.end = _transfer(state, sm, me.start, w.bytes, w.shared, rules)
-    for warp in range(len(warps)):
-        warps[warp] = me.end
-    me.reached = max(me.reached, reached) if w.first else me.reached
+    for warp in range(first, first + max(w.warps, 1)):
+        warps[warp % OPERAND_WARPS] = me.end + rules.signal_ns * (not w.last)
+    me.reached = me.turn if w.first and not w.micro_ops else reached if w.first else me.reached
     me.gates += w.gate and w.last
     return _GO
 

@@ -55,6 +55,7 @@ class Simulation:
     def _rules(self, gpu: Gpu) -> Rules:
         program, rates = self.steps.program, {name: float(value) for name, value in gpu.rates}
         rates["fetch_ns"] *= not program.shared.caches_code
+        rates["walk_ns"] += rates["fetch_ns"]
         bytes_per_ns = gpu.bytes_per_ns * rates["stream_share"]
         if not self.cold and sum(buffer.size for buffer in program.symbols.buffers) < _KEPT_IN_L2 * gpu.l2_bytes:
             bytes_per_ns *= rates["l2_speed_up"]

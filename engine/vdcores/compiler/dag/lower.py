@@ -16,7 +16,6 @@ from vdcores.compiler.isa import Opcode, Stream, frame_pitch
 from vdcores.compiler.lower import MAX_ROUTINES
 from vdcores.compiler.memory import Memory
 from vdcores.compiler.micrograph import EDGE, NEED, RUN, TASK, MicroGraph
-from vdcores.compiler.shared_memory import TILE_BYTES
 from vdcores.errors import InputError
 from vdcores.gpus import Gpu
 from vdcores.graph.graph import Graph
@@ -24,13 +23,11 @@ from vdcores.graph.hazards import data_edges
 from vdcores.graph.micro_ops import Load, MicroOpGraph
 from vdcores.graph.tensor import Array
 from vdcores.settings import Settings
-from vdcores.validation import suggestion
 
 
-def lower_dag(graph: MicroOpGraph, sms: int, settings: Settings, gpu: Gpu) -> MicroGraph:
+def lower_dag(graph: MicroOpGraph, sms: int, tile_bytes: dict[str, int], settings: Settings, gpu: Gpu) -> MicroGraph:
     _check_pins(graph, sms)
     names, named = graph.labels
-    tile_bytes = _tile_sizes(names, settings)
     costs = Costs.of(graph, np.array([tile_bytes[name] for name in names])[named], gpu.clock_ghz)
     groups, data = gather(graph, costs, sms, settings.fusion), data_edges(graph)
     memory = Memory(
@@ -59,12 +56,6 @@ def lower_dag(graph: MicroOpGraph, sms: int, settings: Settings, gpu: Gpu) -> Mi
     symbols = replace(real.symbols, buffers=tuple(memory.buffers), routines=routines, labels=labels)
     needs = _with_data(tokens.needs, groups.first_task[groups.of_node[data]])
     return MicroGraph(code, runs, tasks, edges, real.passes, symbols, needs, tokens.counts)
-
-
-def _tile_sizes(names: tuple[str, ...], settings: Settings) -> dict[str, int]:
-    for name in settings.operator_granularity.keys() - names:
-        raise InputError(f"granularity.{name}: the graph has no operator '{name}'; {suggestion(name, names)}")
-    return dict.fromkeys(names, settings.granularity or TILE_BYTES) | settings.operator_granularity
 
 
 def _check_pins(graph: MicroOpGraph, sms: int) -> None:

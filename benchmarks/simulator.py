@@ -1,0 +1,58 @@
+"""The simulator against the GPU, on scenarios and settings that calibration does not use.
+
+python -m benchmarks.simulator [--out tests/backends/h100_latencies.json]
+"""
+
+import argparse
+from itertools import cycle, islice
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.common import latencies_us, print_table, save, scenario_with
+from vdcores import runner
+from vdcores.backends.sim.timing import predict
+from vdcores.compiler.decode import decode
+from vdcores.formats.load import builtin_names
+from vdcores.gpus import H100
+
+# Each built-in scenario runs as it is, and with the next three of these.
+CHANGES = (
+    "granularity=8KB",
+    "mode=coupled",
+    "fusion=false",
+    "mode=kernels",
+    "granularity=32KB",
+    "buffer=96KB",
+    "sms=66",
+    "compression=edges",
+    "in_flight=64KB",
+    "granularity=4KB",
+    "placement=round-robin",
+)
+
+
+def simulated_us(name: str, change: str) -> float:
+    return predict(decode(runner.check(scenario_with(name, change))), H100).latency_us
+
+
+def misses(measured: dict[str, dict[str, float]]) -> dict[tuple[str, str], float]:
+    """Simulated over measured latency, less 1."""
+    return {(n, c): simulated_us(n, c) / latency - 1 for n, times in measured.items() for c, latency in times.items()}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--out", type=Path)
+    arguments, changes = parser.parse_args(), cycle(CHANGES)
+    measured = {name: latencies_us(name, ["", *islice(changes, 3)]) for name in builtin_names()}
+    save(measured, arguments.out)
+    missed = misses(measured)
+    rows = [[name, change, measured[name][change], f"{miss:+.1%}"] for (name, change), miss in missed.items()]
+    print_table(["scenario", "setting", "measured µs", "simulated"], rows)
+    sizes = np.abs(list(missed.values()))
+    print(f"{len(sizes)} pairs: {np.median(sizes):.1%} off at the median, {sizes.max():.1%} at worst")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,106 @@
+"""The compiler's cost model: closed forms over one typical SM, quick enough to try many tilings."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from vdcores.compiler.cut import sm_shares
+from vdcores.compiler.fuse import Stage, levels_of
+from vdcores.compiler.shared_memory import tiles_in_flight
+from vdcores.gpus import Gpu
+from vdcores.graph.graph import Graph, Node
+from vdcores.ops.base import Index, Region, Stream
+from vdcores.settings import Settings
+
+_RING_SHARE = 0.85  # of shared memory, once frames and instructions have theirs
+_SHARPNESS = 6  # of a soft maximum: limits that are close to each other all cost something
+_TASK_DISPATCHES = 4  # what a task of one tile costs its busiest core
+
+
+@dataclass(frozen=True)
+class _Work:
+    """One operator's part in the largest task of its stage."""
+
+    node: Node
+    streamed_bytes: int
+
+
+class StepModel:
+    """The compute core goes from level to level, a hand-over apart. The tile flow runs ahead of it, by a ring at most."""
+
+    def __init__(self, graph: Graph, sms: int, settings: Settings, gpu: Gpu) -> None:
+        self.sms, self.settings, self.gpu = sms, settings, gpu
+        self.blocks: list[tuple[int, list[list[list[_Work]]]]] = []  # passes, and work by level and stage
+        self.cut: dict[str, int] = {}  # result bytes of the stages that stream nothing
+        for block, levels in zip(graph.blocks, levels_of(graph, sms, settings.fusion), strict=True):
+            self.blocks.append((block.count, [self._level(stages) for stages in levels]))
+        totals: dict[str, int] = {}
+        for passes, works in self.blocks:
+            totals |= {w.node.name: passes * w.streamed_bytes for level in works for stage in level for w in stage}
+        self.streamed = sorted(filter(totals.__getitem__, totals), key=totals.__getitem__, reverse=True)
+
+    def step_ns(self, sizes: Mapping[str, int]) -> float:
+        slot = max((sizes[name] for name in self.streamed), default=1)
+        slots = max(1, (self.settings.buffer or int(_RING_SHARE * self.gpu.shared_bytes)) // slot)
+        computed = loaded = total = 0.0
+        for passes, levels in self.blocks:
+            for weight in (1, passes - 1)[:passes]:  # the first pass, then one that stands for the rest
+                began = computed
+                for level in levels:
+                    ends = [self._stage(stage, sizes, slots, computed, loaded) for stage in level]
+                    computed, loaded = map(max, zip(*ends, strict=True))
+                total += weight * (computed - began)
+        return total
+
+    def _stage(
+        self, stage: list[_Work], sizes: Mapping[str, int], slots: int, computed: float, loaded: float
+    ) -> tuple[float, float]:
+        """When its compute and its tile flow end, given when they ended for the level before."""
+        gpu, rates = self.gpu, self.gpu.rates
+        tile = max((sizes[work.node.name] for work in stage if work.streamed_bytes), default=0)
+        flying = tile and tile * int(tiles_in_flight(np.array(tile), self.settings, gpu, self.sms))
+        computed += rates.store_ns + rates.poll_ns + rates.poll_ns_per_kb * flying / 1024 + 3 * rates.signal_ns
+        for work in stage:
+            op, tile = work.node.op, sizes[work.node.name]
+            if work.streamed_bytes:
+                count = -(-work.streamed_bytes // tile)
+                size = work.streamed_bytes / count
+                # With one tile in flight, the next is not asked for until a whole round trip is over.
+                trip_ns = rates.memory_latency_ns + size / rates.sm_bytes_per_ns
+                limits = size * self.sms / gpu.bytes_per_ns, rates.issue_ns, trip_ns * tile / flying
+                load_ns = sum(limit**_SHARPNESS for limit in limits) ** (1 / _SHARPNESS)
+                tile_ns = float(op.tile_cycles(np.array(size))) / rates.tile_ghz
+                ahead = (slots - 1) * (self.settings.mode == "decoupled" and self.settings.flows)
+                loaded = max(loaded, computed - (ahead - flying / tile) * load_ns) + count * load_ns
+                computed = max(computed + count * tile_ns, loaded + size * self.sms / gpu.bytes_per_ns + tile_ns)
+            computed += rates.dispatch_ns + float(op.cycles(np.array(0))) / rates.op_ghz
+        return computed, loaded
+
+    def _level(self, stages: list[Stage]) -> list[list[_Work]]:
+        works = []
+        for stage, share in zip(stages, sm_shares(stages, self.sms), strict=True):
+            op, output = stage.root.op, stage.root.output
+            works.append([_Work(node, _task_bytes(node, share, op.one_unit_a_task)) for node in stage.nodes])
+            if not any(work.streamed_bytes for work in works[-1]):
+                self.cut[stage.root.name] = math.prod(output.shape) * output.dtype.itemsize
+        return works
+
+
+def _task_bytes(node: Node, share: int, one_unit: bool) -> int:
+    unit = min(node.op.unit, node.output.columns)
+    units = 1 if one_unit else -(-node.output.columns // (unit * share))
+    for access in node.op.reads(node.inputs, Region(range(1), range(unit))):
+        if isinstance(access, Stream):
+            rows = access.rows.tensor.limit - 1 if isinstance(access.rows, Index) else access.rows
+            return units * rows * access.layout.pitch(access.tensor)
+    return 0
+
+
+def cut_ns(size: float, tile_bytes: int, sms: int, gpu: Gpu) -> float:
+    """The time to move `size` bytes when each tile is a task: the first tile's way through, then the rest."""
+    rates, tile = gpu.rates, min(size, tile_bytes)
+    each_ns = max(_TASK_DISPATCHES * rates.dispatch_ns, tile / rates.sm_bytes_per_ns)
+    tiles = math.ceil(size / tile / sms)
+    return rates.memory_latency_ns + 3 * tile / rates.sm_bytes_per_ns + max(size / gpu.bytes_per_ns, tiles * each_ns)
