@@ -15,6 +15,7 @@ from vdcores.formats.scenario import Scenario
 
 MODELS = ("qwen3-0.6b", "qwen3-1.7b", "llama-3.2-1b", "llama-3.1-8b", "qwen3-8b")
 REPEATS = 30
+_SHORT_US = 200  # a step this short varies by more than the differences of interest, so it gets more repeats
 
 
 def scenario_with(name: str, change: str) -> Scenario:
@@ -30,7 +31,7 @@ def on_gpu(scenario: Scenario) -> Iterator[CudaMachine]:
 
 
 def latencies_us(name: str, changes: Sequence[str]) -> dict[str, float]:
-    """The median under each change of one setting. Every change must leave the outputs as they were, to the bit."""
+    """The median under each change of one setting. None may change a bit of the outputs."""
     machine, expected, medians = None, None, {}
     for change in changes:
         scenario = scenario_with(name, change)
@@ -41,7 +42,10 @@ def latencies_us(name: str, changes: Sequence[str]) -> dict[str, float]:
             outputs = [machine.read(output).tobytes() for output in machine.program.symbols.outputs]
             if outputs != (expected := expected or outputs):
                 raise SystemExit(f"{name}: {change} changes the values")
-        medians[change] = round(float(np.median(machine.latencies_us(REPEATS, scenario.settings.l2 == "cold"))), 1)
+        times = machine.latencies_us(REPEATS, cold=True)
+        if np.median(times) < _SHORT_US:
+            times = machine.latencies_us(10 * REPEATS, cold=True)
+        medians[change] = round(float(np.median(times)), 1)
     if machine:
         machine.close()
     return medians

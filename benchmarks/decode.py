@@ -60,8 +60,8 @@ def main() -> None:
     parser.add_argument("--out", type=Path)
     arguments = parser.parse_args()
     torch.set_grad_enabled(False)
-    gpu = torch.cuda.get_device_name()
-    print(f"{gpu}, reads {floor.read_bandwidth(0):.0f} GB/s; PyTorch {torch.__version__}, CuPy {cp.__version__}\n")
+    gpu, versions = torch.cuda.get_device_name(), f"PyTorch {torch.__version__}, CuPy {cp.__version__}"
+    print(f"{gpu}, reads {floor.read_bandwidth(0):.0f} GB/s; {versions}\n")
     results = {}
     for name in arguments.models:
         figures, logits = engine(name)
@@ -70,7 +70,17 @@ def main() -> None:
         gc.collect()
         torch.cuda.empty_cache()
         cp.get_default_memory_pool().free_all_blocks()
-    header = "model", "engine µs", "floor µs", "PyTorch µs", "over floor", "speed-up", "`kernels` µs", "tracing", "GB held"
+    header = (
+        "model",
+        "engine µs",
+        "floor µs",
+        "PyTorch µs",
+        "over floor",
+        "speed-up",
+        "`kernels` µs",
+        "tracing",
+        "GB held",
+    )
     print_table(header, [_row(name, figures) for name, figures in results.items()])
 
 

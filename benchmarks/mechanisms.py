@@ -38,8 +38,12 @@ def mechanisms() -> dict[str, dict[str, float]]:
 
 def granularity() -> dict[str, dict[str, float]]:
     times = {name: latencies_us(name, ["", *SIZES]) for name in builtin_names()}
-    rows = [[name, *t.values(), f"{t[''] / min(t[size] for size in SIZES) - 1:+.1%}"] for name, t in times.items()]
-    print_table(["scenario, µs", "auto", *(size.partition("=")[2] for size in SIZES), "auto over the best"], rows)
+    rows = [
+        [name, *t.values(), f"{t[''] / min(t[size] for size in SIZES) - 1:+.1%}"] for name, t in times.items()
+    ]
+    print_table(
+        ["scenario, µs", "auto", *(size.partition("=")[2] for size in SIZES), "auto over the best"], rows
+    )
     return times
 
 

@@ -25,12 +25,20 @@ class Peer:
         def read(name: str, copy: int = 0) -> torch.Tensor:
             tensor = sources[name]
             bits = torch.from_dlpack(source_bits(tensor, weights, copy, slice(None), xp).view("int16"))
-            kind = torch.int32 if tensor.role is Role.INDEX else torch.bfloat16 if tensor.dtype == BF16 else torch.float32
+            kind = (
+                torch.int32
+                if tensor.role is Role.INDEX
+                else torch.bfloat16
+                if tensor.dtype == BF16
+                else torch.float32
+            )
             return bits.view(kind).clone()
 
         def layer(number: int) -> Tensors:
             def of(*modules: str) -> torch.Tensor:
-                return torch.cat([read(f"model.layers.{{layer}}.{module}.weight", number) for module in modules])
+                return torch.cat(
+                    [read(f"model.layers.{{layer}}.{module}.weight", number) for module in modules]
+                )
 
             keys, values = (part.contiguous() for part in read("kv", number).unbind(3))
             norms = ("q_norm", "k_norm") if config.has_qk_norm else ()
@@ -91,7 +99,9 @@ class Peer:
         if self.config.has_qk_norm:
             q, k = self._norm(q, w["q_norm"]), self._norm(k, w["k_norm"])
         w["keys"][:, :, position], w["values"][:, :, position] = turned(k), v
-        mixed = F.scaled_dot_product_attention(turned(q).view(1, kv_heads, -1, size), w["keys"], w["values"], visible)
+        mixed = F.scaled_dot_product_attention(
+            turned(q).view(1, kv_heads, -1, size), w["keys"], w["values"], visible
+        )
         x = x + F.linear(mixed.reshape(1, -1), w["o"])
         gate, up = F.linear(self._norm(x, w["second_norm"]), w["gate_up"]).chunk(2, -1)
         return x + F.linear(F.silu(gate) * up, w["down"])

@@ -38,7 +38,11 @@ def simulated_us(name: str, change: str) -> float:
 
 def misses(measured: dict[str, dict[str, float]]) -> dict[tuple[str, str], float]:
     """Simulated over measured latency, less 1."""
-    return {(n, c): simulated_us(n, c) / latency - 1 for n, times in measured.items() for c, latency in times.items()}
+    return {
+        (n, c): simulated_us(n, c) / latency - 1
+        for n, times in measured.items()
+        for c, latency in times.items()
+    }
 
 
 def main() -> None:

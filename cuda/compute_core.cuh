@@ -1,4 +1,5 @@
-// The compute core: two warpgroups that run ops on what the load core has brought. It never touches device memory.
+// The compute core: two warpgroups that run ops on what the load core has brought. It never touches device
+// memory.
 #pragma once
 #include "reduce.cuh"
 #include "routines.h"
@@ -13,10 +14,13 @@ struct ComputeCore : Core {
     follow([&](const Instruction& in) {
       switch (in.opcode - OP_COMPUTE) {
 #define CASE(number, Routine, rows, streams) \
-  case number: execute<Routine, rows, streams>(in); break;
+  case number:                               \
+    execute<Routine, rows, streams>(in);     \
+    break;
         FOR_EACH_ROUTINE(CASE)
 #undef CASE
-        default: execute<Pass, 1, false, false>(in);  // PASS: the verifier refuses any other opcode
+        default:
+          execute<Pass, 1, false, false>(in);  // PASS: the verifier refuses any other opcode
       }
     });
   }

@@ -9,7 +9,7 @@ constexpr int PREFETCHED = 16;
 DEVICE u32 stamp() { return TRACE ? now_ns() : 0; }
 
 struct Core : Sm {
-  u32 warp;  // in the block; uniform
+  u32 warp;                 // in the block; uniform
   const Instruction* code;  // indexed by pc
   u32 pc, iteration;
   uint4* record;  // the next of this stream's trace: (reached, turn, start, end)
@@ -38,7 +38,9 @@ struct Core : Sm {
     }
   }
 
-  DEVICE u8* buffer(const Instruction& in) const { return reinterpret_cast<u8*>(__ldg(launch.buffers + in.buffer)); }
+  DEVICE u8* buffer(const Instruction& in) const {
+    return reinterpret_cast<u8*>(__ldg(launch.buffers + in.buffer));
+  }
   // NO_REGISTER reads as 0. Unlike a shuffle, a reduction has a result that the compiler knows to be uniform.
   DEVICE u32 read_register(u32 number) const {
     return __reduce_or_sync(ALL_LANES, lane_id() == number ? registers : 0);
@@ -47,13 +49,16 @@ struct Core : Sm {
     return buffer(in) + (in.offset + u64(iteration) * in.loop_stride) * ADDRESS_UNIT +
            u64(read_register(in.index)) * in.stride;
   }
-  DEVICE u32 run_bytes(const Instruction& in) const { return in.bytes + read_register(in.length) * in.stride; }
+  DEVICE u32 run_bytes(const Instruction& in) const {
+    return in.bytes - min(in.pitch - min(read_register(in.length) * in.stride, in.pitch), in.bytes);
+  }
   DEVICE u8* in_frame(const Instruction& in) const { return frame(frame_at) + in.frame * FRAME_UNIT; }
 
   // The store core keeps the deadline for all of its SM's waits. Once it gives up, they end at once, and the
   // cores run through the rest of their streams with nothing being stored. So a wait has no outcome to check.
   DEVICE void wait(Await awaited, Barrier barrier, u32 parity) const {
-    while (!barrier.try_wait(parity) && !gives_up(awaited)) {}
+    while (!barrier.try_wait(parity) && !gives_up(awaited)) {
+    }
   }
 
   DEVICE bool gives_up(Await awaited) const {

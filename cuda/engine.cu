@@ -17,7 +17,8 @@ DEVICE const Instruction* cache_code(const Launch& launch, u32 first, u32 stop) 
 }
 
 extern "C" __global__ __launch_bounds__(32 * WARPS, 1) void engine(const __grid_constant__ Launch launch) {
-  const int warp = __shfl_sync(ALL_LANES, threadIdx.x / 32, 0);  // tells the compiler that branches on it are uniform
+  const int warp =
+      __shfl_sync(ALL_LANES, threadIdx.x / 32, 0);  // tells the compiler that branches on it are uniform
   const int stream = warp < COMPUTE_WARPS ? STREAM_COMPUTE
                      : warp < TILE_WARP   ? STREAM_OPERANDS
                      : warp == TILE_WARP  ? STREAM_TILES
@@ -27,7 +28,8 @@ extern "C" __global__ __launch_bounds__(32 * WARPS, 1) void engine(const __grid_
   uint4* record = TRACE ? launch.trace + __ldg(launch.trace_starts + blockIdx.x * STREAMS + stream) : nullptr;
   const Sm sm{launch};
   sm.init_barriers();
-  const Instruction* code = CACHE_CODE ? cache_code(launch, __ldg(starts), __ldg(starts + STREAMS)) : launch.code;
+  const Instruction* code =
+      CACHE_CODE ? cache_code(launch, __ldg(starts), __ldg(starts + STREAMS)) : launch.code;
   __syncthreads();
 
   const Core core{sm, u32(warp), code, pc, launch.iteration, record};

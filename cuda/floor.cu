@@ -1,8 +1,10 @@
 // The memory floor: a kernel that only reads, and shares no logic with the engine.
 #include "ptx.cuh"
 
-// One thread a block keeps `depth` tiles in flight. The blocks take tiles in turn, or a contiguous share each.
-extern "C" __global__ void stream_bulk(const u8* data, u32 tiles, u32 tile_bytes, u32 depth, u32 interleaved) {
+// One thread a block keeps `depth` tiles in flight. The blocks take tiles in turn, or a contiguous share
+// each.
+extern "C" __global__ void stream_bulk(const u8* data, u32 tiles, u32 tile_bytes, u32 depth,
+                                       u32 interleaved) {
   extern __shared__ __align__(128) u8 ring[];
   const Barrier landed{shared_address(ring + depth * tile_bytes)};
   for (u32 i = 0; i < depth; i++) landed[i].init(1);
@@ -13,13 +15,15 @@ extern "C" __global__ void stream_bulk(const u8* data, u32 tiles, u32 tile_bytes
     if (i >= depth) landed[slot].wait((i / depth - 1) & 1);
     if (i >= count) continue;
     landed[slot].arrive_expecting(tile_bytes);
-    bulk_load_once(shared_address(ring + slot * tile_bytes), data + u64(tile) * tile_bytes, tile_bytes, landed[slot]);
+    bulk_load_once(shared_address(ring + slot * tile_bytes), data + u64(tile) * tile_bytes, tile_bytes,
+                   landed[slot]);
   }
 }
 
 // Keeps the GPU busy while the host enqueues what is to be timed.
 extern "C" __global__ void pause(u32 nanoseconds) {
-  for (const u32 since = now_ns(); now_ns() - since < nanoseconds;) {}
+  for (const u32 since = now_ns(); now_ns() - since < nanoseconds;) {
+  }
 }
 
 // Ordinary loads, which also push everything else out of L2. `data` must not be all ones.

@@ -6,7 +6,8 @@
 #pragma once
 #include "core.cuh"
 
-// Columns past the end of a row, up to the next multiple of 128 bytes, may be read and written. They hold anything.
+// Columns past the end of a row, up to the next multiple of 128 bytes, may be read and written. They hold
+// anything.
 template <class T>
 struct Matrix {
   T* data;
@@ -34,7 +35,8 @@ struct Op {
 
   template <class T>
   DEVICE Matrix<T> operand(int number) const {
-    return {reinterpret_cast<T*>(frame + in.operand_frame[number] * FRAME_UNIT), rows, in.operand_columns[number]};
+    return {reinterpret_cast<T*>(frame + in.operand_frame[number] * FRAME_UNIT), rows,
+            in.operand_columns[number]};
   }
   DEVICE Scratch scratch() const { return {frame + in.frame * FRAME_UNIT, warp}; }
   DEVICE int first_column() const { return in.offset; }  // of the result, in the whole tensor
@@ -60,4 +62,6 @@ DEVICE float4 load4(const bf16* from) {
           __uint_as_float(v.y & 0xffff0000)};
 }
 
-DEVICE void store4(bf16* to, float4 v) { *reinterpret_cast<uint2*>(to) = {bf16_pair(v.x, v.y), bf16_pair(v.z, v.w)}; }
+DEVICE void store4(bf16* to, float4 v) {
+  *reinterpret_cast<uint2*>(to) = {bf16_pair(v.x, v.y), bf16_pair(v.z, v.w)};
+}

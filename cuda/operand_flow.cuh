@@ -4,12 +4,15 @@
 #include "core.cuh"
 
 struct OperandFlow : Core {
-  u32 member = warp - COMPUTE_WARPS;  // turns with the frame, so that the loads of consecutive tasks overlap too
+  u32 member;  // this warp's number in the task. It turns with the frame, so that the loads of consecutive
+               // tasks overlap too
   u32 copy_parity = 0, reached = 0, turn = 0, start = 0;
   bool holds_frame = false, waited = false;
 
   DEVICE void run() {
     follow([&](const Instruction& in) {
+      if (in.flags & FLAG_FIRST)
+        member = (warp - COMPUTE_WARPS + (OPERAND_WARPS - 1) * frame_at.index) % OPERAND_WARPS;
       const u32 share = member - in.first_warp;
       if (share < in.warps) load(in, share);
       if (in.opcode != OP_WAIT) record += in.warps;
@@ -17,7 +20,6 @@ struct OperandFlow : Core {
         take_frame();
         warp_arrives(loaded(frame_at.index));
         frame_at.advance(launch.frames);
-        member = (warp - COMPUTE_WARPS + (OPERAND_WARPS - 1) * frame_at.index) % OPERAND_WARPS;
         holds_frame = waited = false;
         if (in.flags & FLAG_GATE) warp_arrives(gate()), wait(AWAIT_GATE, gate(), (gate_parity ^= 1) ^ 1);
       }
@@ -33,7 +35,8 @@ struct OperandFlow : Core {
   DEVICE void load(const Instruction& in, u32 share) {
     if (!waited) reached = stamp();
     const u8* from = address(in);
-    if (in.opcode == OP_LOAD && lane_id() < in.rows) prefetch_to_l2(from + u64(lane_id()) * in.pitch, in.bytes);
+    if (in.opcode == OP_LOAD && lane_id() < in.rows)
+      prefetch_to_l2(from + u64(lane_id()) * in.pitch, in.bytes);
     take_frame();
     start = stamp();
     if (!waited) turn = start;
@@ -50,7 +53,8 @@ struct OperandFlow : Core {
       landed.arrive_expecting(in.rows * in.bytes);
 #pragma unroll 1
       for (u32 row = 0; row < in.rows; row++)
-        bulk_load(shared_address(in_frame(in)) + row * frame_pitch(in.bytes), from + u64(row) * in.pitch, in.bytes, landed);
+        bulk_load(shared_address(in_frame(in)) + row * frame_pitch(in.bytes), from + u64(row) * in.pitch,
+                  in.bytes, landed);
     }
     landed.wait(copy_parity);
     copy_parity ^= 1;
@@ -83,7 +87,8 @@ struct OperandFlow : Core {
 #pragma unroll
       for (int i = 0; i < LOADS; i++) {
         if (__byte_perm(v[i].x, v[i].y, 0x7632) == tags && __byte_perm(v[i].z, v[i].w, 0x7632) == tags) {
-          if (keep) values[32 * i] = {__byte_perm(v[i].x, v[i].y, 0x5410), __byte_perm(v[i].z, v[i].w, 0x5410)};
+          if (keep)
+            values[32 * i] = {__byte_perm(v[i].x, v[i].y, 0x5410), __byte_perm(v[i].z, v[i].w, 0x5410)};
           missing &= ~(1 << i);
         }
       }

@@ -68,24 +68,31 @@ struct Barrier {
     asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address) : "memory");
   }
   DEVICE void arrive_expecting(u32 bytes) const {
-    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address), "r"(bytes) : "memory");
+    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address), "r"(bytes)
+                 : "memory");
   }
   // Whether the phase of this parity is over. The hardware may suspend the warp for a while first.
   DEVICE bool try_wait(u32 parity) const {
     u32 over;
     asm volatile("{.reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2; selp.u32 %0, 1, 0, p;}"
-                 : "=r"(over) : "r"(address), "r"(parity) : "memory");
+                 : "=r"(over)
+                 : "r"(address), "r"(parity)
+                 : "memory");
     return __all_sync(ALL_LANES, over);
   }
   // For a phase that is sure to end: a copy lands, or faults.
   DEVICE void wait(u32 parity) const {
-    while (!try_wait(parity)) {}
+    while (!try_wait(parity)) {
+    }
   }
   // Like try_wait, but at once.
   DEVICE bool test(u32 parity) const {
     u32 over;
-    asm volatile("{.reg .pred p; mbarrier.test_wait.parity.shared::cta.b64 p, [%1], %2; selp.u32 %0, 1, 0, p;}"
-                 : "=r"(over) : "r"(address), "r"(parity) : "memory");
+    asm volatile(
+        "{.reg .pred p; mbarrier.test_wait.parity.shared::cta.b64 p, [%1], %2; selp.u32 %0, 1, 0, p;}"
+        : "=r"(over)
+        : "r"(address), "r"(parity)
+        : "memory");
     return __all_sync(ALL_LANES, over);
   }
 };
@@ -94,8 +101,10 @@ struct Barrier {
 DEVICE void fence_before_bulk_copies() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
 DEVICE void bulk_load(u32 to, const void* from, u32 bytes, Barrier landed) {
-  asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];"
-               ::"r"(to), "l"(from), "r"(bytes), "r"(landed.address) : "memory");
+  asm volatile(
+      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(to),
+      "l"(from), "r"(bytes), "r"(landed.address)
+      : "memory");
 }
 
 DEVICE u64 evict_first_policy() {
@@ -106,13 +115,16 @@ DEVICE u64 evict_first_policy() {
 
 // For data that is read once: it does not push the values between tasks out of L2.
 DEVICE void bulk_load_once(u32 to, const void* from, u32 bytes, Barrier landed) {
-  asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
-               " [%0], [%1], %2, [%3], %4;"
-               ::"r"(to), "l"(from), "r"(bytes), "r"(landed.address), "l"(evict_first_policy()) : "memory");
+  asm volatile(
+      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
+      " [%0], [%1], %2, [%3], %4;" ::"r"(to),
+      "l"(from), "r"(bytes), "r"(landed.address), "l"(evict_first_policy())
+      : "memory");
 }
 
 DEVICE void bulk_store(void* to, u32 from, u32 bytes) {
-  asm volatile("cp.async.bulk.global.shared::cta.bulk_group [%0], [%1], %2;" ::"l"(to), "r"(from), "r"(bytes) : "memory");
+  asm volatile("cp.async.bulk.global.shared::cta.bulk_group [%0], [%1], %2;" ::"l"(to), "r"(from), "r"(bytes)
+               : "memory");
 }
 
 // Until this thread's bulk stores have read their sources.
@@ -130,27 +142,35 @@ DEVICE void prefetch_to_l2(const void* from, u32 bytes) {
 DEVICE uint4 load_relaxed(const uint4* from) {
   uint4 v;
   asm volatile("ld.relaxed.gpu.global.v4.u32 {%0, %1, %2, %3}, [%4];"
-               : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w) : "l"(from) : "memory");
+               : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w)
+               : "l"(from)
+               : "memory");
   return v;
 }
 
 DEVICE void store_relaxed(uint4* to, uint4 v) {
-  asm volatile("st.relaxed.gpu.global.v4.u32 [%0], {%1, %2, %3, %4};"
-               ::"l"(to), "r"(v.x), "r"(v.y), "r"(v.z), "r"(v.w) : "memory");
+  asm volatile("st.relaxed.gpu.global.v4.u32 [%0], {%1, %2, %3, %4};" ::"l"(to), "r"(v.x), "r"(v.y), "r"(v.z),
+               "r"(v.w)
+               : "memory");
 }
 
-// Four 8 x 8 matrices of 16-bit values, in mma operand order. Lane l gives the address of row l % 8 of matrix l / 8.
+// Four 8 x 8 matrices of 16-bit values, in mma operand order. Lane l gives the address of row l % 8 of matrix
+// l / 8.
 DEVICE uint4 load_matrices(const void* row) {
   uint4 m;
   asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
-               : "=r"(m.x), "=r"(m.y), "=r"(m.z), "=r"(m.w) : "r"(shared_address(row)) : "memory");
+               : "=r"(m.x), "=r"(m.y), "=r"(m.z), "=r"(m.w)
+               : "r"(shared_address(row))
+               : "memory");
   return m;
 }
 
 DEVICE uint4 load_matrices_transposed(const void* row) {
   uint4 m;
   asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
-               : "=r"(m.x), "=r"(m.y), "=r"(m.z), "=r"(m.w) : "r"(shared_address(row)) : "memory");
+               : "=r"(m.x), "=r"(m.y), "=r"(m.z), "=r"(m.w)
+               : "r"(shared_address(row))
+               : "memory");
   return m;
 }
 

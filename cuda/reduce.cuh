@@ -9,7 +9,8 @@ DEVICE void sync_compute_warps() { named_barrier<COMPUTE_THREADS>(); }
 template <int LANES = 32, class T, class Combine>
 DEVICE T reduce_lanes(T value, Combine combine) {
 #pragma unroll
-  for (int apart = LANES / 2; apart; apart /= 2) value = combine(value, __shfl_xor_sync(ALL_LANES, value, apart));
+  for (int apart = LANES / 2; apart; apart /= 2)
+    value = combine(value, __shfl_xor_sync(ALL_LANES, value, apart));
   return value;
 }
 
@@ -19,7 +20,9 @@ struct Plus {
 
 struct Larger {
   template <class T>
-  DEVICE T operator()(T a, T b) const { return max(a, b); }
+  DEVICE T operator()(T a, T b) const {
+    return max(a, b);
+  }
 };
 
 // Every compute thread gets the combination of all their values. Two halves of scratch alternate,
@@ -31,7 +34,9 @@ struct Exchange {
 
   template <class Combine>
   DEVICE T reduce(T value, Combine combine) {
-    struct alignas(16) ByWarp { T of[COMPUTE_WARPS]; };
+    struct alignas(16) ByWarp {
+      T of[COMPUTE_WARPS];
+    };
     static_assert(2 * sizeof(ByWarp) <= EXCHANGE_BYTES);
     ByWarp* shared_values = reinterpret_cast<ByWarp*>(scratch.data) + (half ^= 1);
     value = reduce_lanes(value, combine);
@@ -47,7 +52,8 @@ struct Exchange {
   }
 };
 
-// Adds up the warps' partial sums for a sequence of items, each of WIDTH values. Several items share a barrier.
+// Adds up the warps' partial sums for a sequence of items, each of WIDTH values. Several items share a
+// barrier.
 template <int WIDTH>
 struct WarpSums {
   static constexpr u32 GROUP = SUMS_AT_ONCE / WIDTH;
@@ -73,7 +79,8 @@ struct WarpSums {
 
   // One warp's worth of padding puts neighbouring items in different banks.
   DEVICE float* of(u32 which, int warp) const {
-    return reinterpret_cast<float*>(scratch.data) + (which % (2 * GROUP) * (COMPUTE_WARPS + 1) + warp) * WIDTH;
+    return reinterpret_cast<float*>(scratch.data) +
+           (which % (2 * GROUP) * (COMPUTE_WARPS + 1) + warp) * WIDTH;
   }
 };
 

@@ -37,9 +37,13 @@ struct StoreCore : Core {
 #pragma unroll 1
       for (u32 row = 0; row < in.rows; row++) {
         const uint2 v = reinterpret_cast<const uint2*>(from + row * frame_pitch(in.bytes))[i];
-        auto tagged = [&](u32 pair, u32 half) { return __byte_perm(pair, launch.tag, half ? 0x5432 : 0x5410); };
+        auto tagged = [&](u32 pair, u32 half) {
+          return __byte_perm(pair, launch.tag, half ? 0x5432 : 0x5410);
+        };
         u8* line = to + u64(row) * in.pitch;
-        if (TAGGED) store_relaxed(reinterpret_cast<uint4*>(line) + i, {tagged(v.x, 0), tagged(v.x, 1), tagged(v.y, 0), tagged(v.y, 1)});
+        if (TAGGED)
+          store_relaxed(reinterpret_cast<uint4*>(line) + i,
+                        {tagged(v.x, 0), tagged(v.x, 1), tagged(v.y, 0), tagged(v.y, 1)});
         else reinterpret_cast<uint2*>(line)[i] = v;
       }
     }
@@ -54,8 +58,8 @@ struct StoreCore : Core {
     wait_for_bulk_stores();
   }
 
-  // A trap would destroy the context and the evidence. So the first SM past its deadline raises a flag for all,
-  // each passes it on to its own cores, and those tell the host what they were waiting for.
+  // A trap would destroy the context and the evidence. So the first SM past its deadline raises a flag for
+  // all, each passes it on to its own cores, and those tell the host what they were waiting for.
   DEVICE void watch(Barrier barrier, u32 parity) {
     for (const u32 since = now_ns(); !barrier.try_wait(parity);) {
       const u32 waited = now_ns() - since;

@@ -24,7 +24,8 @@ struct TileFlow : Core {
       const u32 turn = stamp();
       next.advance(launch.slots);
       if (flying >= in.in_flight) {
-        for (const u32 most = in.in_flight + (in.flags & FLAG_BOOST && is_starving()); flying >= most;) land();
+        for (const u32 most = in.in_flight + (in.flags & FLAG_BOOST && is_starving()); flying >= most;)
+          land();
       }
       const u32 start = stamp();
       if (elect_one()) landed.arrive_expecting(bytes), bulk_load_once(to, from, bytes, landed);
@@ -34,8 +35,9 @@ struct TileFlow : Core {
     }
   }
 
-  // Whether the compute core is close behind. Such an SM holds the others up and is not polling, so it may have
-  // more in flight. One that is far ahead is waiting for a hand-over, which would queue behind its copies.
+  // Whether the compute core is close behind. Such an SM holds the others up and is not polling, so it may
+  // have more in flight. One that is far ahead is waiting for a hand-over, which would queue behind its
+  // copies.
   DEVICE bool is_starving() const {
     const u32 lag = min(u32(STARVING_TILES), launch.slots), wraps = oldest.index < lag;
     return emptied(oldest.index - lag + wraps * launch.slots).test(oldest.parity ^ wraps);

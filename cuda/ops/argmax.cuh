@@ -27,7 +27,8 @@ struct ArgmaxChunks : Op {
         const int count = min(P::chunk, x.columns - chunk * P::chunk);
         const u32 best = first_largest(exchange, count, [&](u32 at) { return float(values[at]); });
         if (threadIdx.x == 0)
-          out[r][2 * chunk] = values[best], out[r][2 * chunk + 1] = (first_column() / 2 + chunk) * P::chunk + best;
+          out[r][2 * chunk] = values[best],
+                     out[r][2 * chunk + 1] = (first_column() / 2 + chunk) * P::chunk + best;
       }
     }
   }

@@ -1,18 +1,20 @@
-// The stream is the cache of one key head, a row for each position. The warps take 16 positions at a time in turn,
-// each with its own running softmax; the query heads are the rows of the scores and the columns of the result.
+// The stream is the cache of one key head, a row for each position. The warps take 16 positions at a time in
+// turn, each with its own running softmax; the query heads are the rows of the scores and the columns of the
+// result.
 #pragma once
 #include "reduce.cuh"
 
 template <class P>
 struct Attention : Op {
   static constexpr int D = P::head_dim, STEPS = (D + 15) / 16, PADDED = 16 * STEPS, ROW = 2 * PADDED + 8;
+  static constexpr int STRIDE = P::parts > 1 ? D + 4 : D;  // between the result's heads
   Matrix<bf16> out = operand<bf16>(0), new_row = operand<bf16>(1);
   Matrix<bf16> q = operand<bf16>(2), k = operand<bf16>(3), v = operand<bf16>(4);
   const int head = lane_id() / 4, pair = 2 * (lane_id() % 4);
   u32 turn = 0;  // the warp that takes the next 16 positions
   uint2 query[STEPS];
-  float4 weighted[STEPS];  // dimensions lane / 4 and 8 more, of heads `pair` and `pair + 1`
-  float peak = -3e38f, total = 0;  // total: of this lane's positions alone
+  float4 weighted[STEPS];          // dimensions lane / 4 and 8 more, of heads `pair` and `pair + 1`
+  float peak = -1e30f, total = 0;  // total: of this lane's positions alone
 
   struct alignas(16) Partial {
     float weighted[PADDED], peak, total, padding[2];
@@ -20,14 +22,16 @@ struct Attention : Op {
 
   DEVICE void begin() {
     auto load = [&](int d) {
-      return head < P::heads && (D == PADDED || d < D) ? *reinterpret_cast<const u32*>(q[0] + head * D + d) : 0;
+      return head < P::heads && (D == PADDED || d < D) ? *reinterpret_cast<const u32*>(q[0] + head * D + d)
+                                                       : 0;
     };
 #pragma unroll
     for (int s = 0; s < STEPS; s++) {
       query[s] = {load(16 * s + pair), load(16 * s + 8 + pair)};
       weighted[s] = {};
     }
-    if (warp == COMPUTE_WARPS - 1) attend_to_new_token();
+    if (warp == COMPUTE_WARPS - 1 && first_column() / (P::heads * STRIDE) % P::parts == 0)
+      attend_to_new_token();
   }
 
   DEVICE void attend_to_new_token() {
@@ -35,7 +39,8 @@ struct Attention : Op {
     for (int c = 4 * lane_id(); c < ROW; c += 4 * 32) {
       const int d = c % PADDED;
       const bf16* from = (c < PADDED ? k[0] : v[0]) + d;
-      *reinterpret_cast<uint2*>(new_row[0] + c) = c < 2 * PADDED && d < D ? *reinterpret_cast<const uint2*>(from) : uint2{};
+      *reinterpret_cast<uint2*>(new_row[0] + c) =
+          c < 2 * PADDED && d < D ? *reinterpret_cast<const uint2*>(from) : uint2{};
     }
     __syncwarp();
     attend(new_row[0], 1);
@@ -53,7 +58,8 @@ struct Attention : Op {
   DEVICE void attend(const bf16* rows, int count) {
     const int lane = lane_id();
     const bf16* keys = rows + min(lane % 8 + lane / 16 * 8, count - 1) * ROW + (lane & 8);
-    // There are at most 8 heads, so the mma's upper rows serve the even steps and its lower rows the odd ones.
+    // There are at most 8 heads, so the mma's upper rows serve the even steps and its lower rows the odd
+    // ones.
     float4 low[2] = {}, high[2] = {};
 #pragma unroll
     for (int s = 0; s < STEPS; s++) {
@@ -62,14 +68,20 @@ struct Attention : Op {
       mma(low[s % 2], top, bottom, {key.x, key.y});
       mma(high[s % 2], top, bottom, {key.z, key.w});
     }
-    const float4 score{low[0].x + low[1].z, low[0].y + low[1].w, high[0].x + high[1].z, high[0].y + high[1].w};
+    const float4 score{low[0].x + low[1].z, low[0].y + low[1].w, high[0].x + high[1].z,
+                       high[0].y + high[1].w};
     const float scale = 1.4426950409f * rsqrtf(D), best = max(max(score.x, score.y), max(score.z, score.w));
-    const float new_peak = max(peak, reduce_lanes<4>(best, Larger{}) * scale), fade = fast_exp2(peak - new_peak);
-    auto weight = [&](float raw, int position) { return position < count ? fast_exp2(raw * scale - new_peak) : 0; };
-    const float4 w{weight(score.x, pair), weight(score.y, pair + 1), weight(score.z, pair + 8), weight(score.w, pair + 9)};
+    const float new_peak = max(peak, reduce_lanes<4>(best, Larger{}) * scale),
+                fade = fast_exp2(peak - new_peak);
+    auto weight = [&](float raw, int position) {
+      return position < count ? fast_exp2(raw * scale - new_peak) : 0;
+    };
+    const float4 w{weight(score.x, pair), weight(score.y, pair + 1), weight(score.z, pair + 8),
+                   weight(score.w, pair + 9)};
     total = total * fade + ((w.x + w.y) + (w.z + w.w)), peak = new_peak;
     const uint2 weights{bf16_pair(w.x, w.y), bf16_pair(w.z, w.w)};
-    const float even = __shfl_sync(ALL_LANES, fade, 4 * pair), odd = __shfl_sync(ALL_LANES, fade, 4 * pair + 4);
+    const float even = __shfl_sync(ALL_LANES, fade, 4 * pair),
+                odd = __shfl_sync(ALL_LANES, fade, 4 * pair + 4);
 #pragma unroll
     for (int s = 0; s < STEPS; s++) {
       const uint4 value = load_matrices_transposed(keys + PADDED + 16 * s);
@@ -85,7 +97,8 @@ struct Attention : Op {
 #pragma unroll
       for (int s = 0; s < STEPS; s++) {
         const int d = 16 * s + lane_id() / 4;
-        if (pair < P::heads) mine[pair].weighted[d] = weighted[s].x, mine[pair].weighted[d + 8] = weighted[s].z;
+        if (pair < P::heads)
+          mine[pair].weighted[d] = weighted[s].x, mine[pair].weighted[d + 8] = weighted[s].z;
         if (pair + 1 < P::heads)
           mine[pair + 1].weighted[d] = weighted[s].y, mine[pair + 1].weighted[d + 8] = weighted[s].w;
       }
@@ -101,6 +114,35 @@ struct Attention : Op {
         const Partial& part = parts[w][h];
         const float fade = fast_exp2(part.peak - top);
         sum += fade * part.total, a += fade * part.weighted[d], b += fade * part.weighted[d + 1];
+      }
+      sum = max(sum, 1e-30f);  // a part past the end of the sequence has no weight
+      u32* result = reinterpret_cast<u32*>(out[0] + h * STRIDE);
+      result[d / 2] = bf16_pair(__fdividef(a, sum), __fdividef(b, sum));
+      if (P::parts > 1 && d == 0) {
+        const float log_weight = top + __log2f(sum), high = bf16(log_weight);
+        result[D / 2] = bf16_pair(high, log_weight - high);
+      }
+    });
+  }
+};
+
+template <class P>
+struct AttentionMerge : Op {
+  static constexpr int D = P::head_dim;
+  Matrix<bf16> out = operand<bf16>(0), parts = operand<bf16>(1);
+
+  DEVICE void finish() {
+    for_each(1, P::heads * D / 2, [&](int, u32 two) {
+      const u32 d = 2 * two % D;
+      auto of = [&](int part) { return parts[0] + (part * P::heads + 2 * two / D) * (D + 4); };
+      auto log_weight = [&](int part) { return float(of(part)[D]) + float(of(part)[D + 1]); };
+      float top = log_weight(0), sum = 0, a = 0, b = 0;
+#pragma unroll 8
+      for (int part = 1; part < P::parts; part++) top = max(top, log_weight(part));
+#pragma unroll 8
+      for (int part = 0; part < P::parts; part++) {
+        const float weight = fast_exp2(log_weight(part) - top);
+        sum += weight, a += weight * float(of(part)[d]), b += weight * float(of(part)[d + 1]);
       }
       reinterpret_cast<u32*>(out[0])[two] = bf16_pair(__fdividef(a, sum), __fdividef(b, sum));
     });

@@ -9,6 +9,7 @@ struct Busy : Op {
   }
 
   DEVICE void spin() const {
-    for (const u32 since = now_ns(); now_ns() - since < in.offset;) {}
+    for (const u32 since = now_ns(); now_ns() - since < in.offset;) {
+    }
   }
 };

@@ -1,6 +1,6 @@
-// The stream is a run of blocks of 8 weight rows, each a run of 8 x 32 chunks in fragment order. Weights are the
-// rows of the mma and the sequences its columns. Warp w takes chunks w, w + 8, ... of each block, wherever
-// the tiles end, so the sums are the same at any granularity and on any number of SMs.
+// The stream is a run of blocks of 8 weight rows, each a run of 8 x 32 chunks in fragment order. Weights are
+// the rows of the mma and the sequences its columns. Warp w takes chunks w, w + 8, ... of each block,
+// wherever the tiles end, so the sums are the same at any granularity and on any number of SMs.
 #pragma once
 #include "reduce.cuh"
 
@@ -27,7 +27,8 @@ struct Linear : Op {
     do {
       const u32 count = min(min(tile.bytes / CHUNK_BYTES - at, chunks - chunk), u32(UNROLL * COMPUTE_WARPS));
       const u32 first = (warp - chunk) % COMPUTE_WARPS;
-      multiply(reinterpret_cast<const uint4*>(tile.data) + (32 * (at + first) + lane_id()), chunk + first, count - first);
+      multiply(reinterpret_cast<const uint4*>(tile.data) + (32 * (at + first) + lane_id()), chunk + first,
+               count - first);
       at += count, chunk += count;
       if (chunk == chunks) end_block();
     } while (at < tile.bytes / CHUNK_BYTES);
@@ -38,7 +39,8 @@ struct Linear : Op {
     const uint4 *low = low_inputs + 4 * first, *high = high_inputs + 4 * first;
     if (!P::ragged && count > (UNROLL - 1) * COMPUTE_WARPS) {
 #pragma unroll
-      for (int i = 0; i < UNROLL * COMPUTE_WARPS; i += COMPUTE_WARPS) accumulate(weights[32 * i], low + 4 * i, high + 4 * i, false);
+      for (int i = 0; i < UNROLL * COMPUTE_WARPS; i += COMPUTE_WARPS)
+        accumulate(weights[32 * i], low + 4 * i, high + 4 * i, false);
       return;
     }
 #pragma unroll 1
@@ -54,7 +56,8 @@ struct Linear : Op {
   }
 
   // A lane's 8 weights go in as they were loaded, with no moves between registers. So the mma's upper 8 rows
-  // get half of each weight row and its lower 8 the other half, and each half is multiplied by its own inputs.
+  // get half of each weight row and its lower 8 the other half, and each half is multiplied by its own
+  // inputs.
   DEVICE void accumulate(uint4 w, const uint4* low, const uint4* high, bool ends_row) {
 #pragma unroll
     for (int group = 0; group < GROUPS; group++) {

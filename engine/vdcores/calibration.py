@@ -1,4 +1,4 @@
-"""Fitting the simulator to a GPU: time a set of small workloads on it, and find the rates that predict them."""
+"""Fitting the simulator to a GPU: time small workloads on it, and find the rates that predict them."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -51,7 +51,9 @@ def measure(device: int) -> tuple[Gpu, list[float]]:
             assert isinstance(machine, CudaMachine)
             latencies.append(float(np.median(machine.latencies_us(_REPEATS, probe.settings.l2 == "cold"))))
     source = f"measured by vdcores calibrate on {datetime.now(UTC).date()}"
-    return describe(device).model_copy(update={"bytes_per_ns": floor.read_bandwidth(device), "source": source}), latencies
+    return describe(device).model_copy(
+        update={"bytes_per_ns": floor.read_bandwidth(device), "source": source}
+    ), latencies
 
 
 def fit(gpu: Gpu, latencies_us: list[float]) -> Gpu:
@@ -61,7 +63,9 @@ def fit(gpu: Gpu, latencies_us: list[float]) -> Gpu:
     defaults = np.log(list(Rates().model_dump().values()))
 
     def with_rates(logs: Array) -> Gpu:
-        rates = {name: float(f"{rate:.4g}") for name, rate in zip(Rates.model_fields, np.exp(logs), strict=True)}
+        rates = {
+            name: float(f"{rate:.4g}") for name, rate in zip(Rates.model_fields, np.exp(logs), strict=True)
+        }
         return gpu.model_copy(update={"rates": Rates(**rates)})
 
     def misses(logs: Array) -> Array:
@@ -76,7 +80,9 @@ def fit(gpu: Gpu, latencies_us: list[float]) -> Gpu:
 def _least_squares(misses: Callable[[Array], Array], at: Array) -> Array:
     for _ in range(_ITERATIONS):
         now = misses(at)
-        slopes = np.stack([(misses(at + nudge) - now) / nudge.sum() for nudge in -_PROBE * np.eye(len(at))], 1)
+        slopes = np.stack(
+            [(misses(at + nudge) - now) / nudge.sum() for nudge in -_PROBE * np.eye(len(at))], 1
+        )
         step = np.linalg.lstsq(slopes, -now)[0].clip(-0.7, 0.7)
         at = min((at + share * step for share in (0, 0.25, 0.5, 1)), key=lambda x: np.square(misses(x)).sum())
     return at
@@ -90,8 +96,14 @@ def probes() -> Iterator[Probe]:
         "one small product": (lambda _: _chain(1280, 1), ("l2=warm",)),
         "narrow chain": (lambda _: _chain(768, 12), ("mode=kernels", "l2=warm", "compression=none")),
         "wide chain": (lambda _: _chain(5120, 3), common),
-        "small decoder": (lambda s: _decoder(s, "qwen3", 768, 64, 4), (*common, *programs, "context=1500", "batch=4")),
-        "large decoder": (lambda s: _decoder(s, "llama", 3072, 128, 2), (*common, *programs[:3], "context=3000", "batch=6")),
+        "small decoder": (
+            lambda s: _decoder(s, "qwen3", 768, 64, 4),
+            (*common, *programs, "context=1500", "batch=4"),
+        ),
+        "large decoder": (
+            lambda s: _decoder(s, "llama", 3072, 128, 2),
+            (*common, *programs[:3], "context=3000", "batch=6"),
+        ),
         "copy": (lambda _: _copy(3 * 2**23), ("granularity=8KB", "granularity=32KB", "buffer=64KB")),
     }
     for name, (make, changes) in groups.items():
@@ -103,7 +115,9 @@ def probes() -> Iterator[Probe]:
 
 def _chain(width: int, links: int) -> Graph:
     g = Builder()
-    return g.build(y=g.repeat(links, lambda x: g.linear("y", x, g.weight("w", width, width)), g.input("x", 1, width)))
+    return g.build(
+        y=g.repeat(links, lambda x: g.linear("y", x, g.weight("w", width, width)), g.input("x", 1, width))
+    )
 
 
 def _decoder(settings: Settings, family: str, hidden: int, head_dim: int, layers: int) -> Graph:

@@ -63,7 +63,9 @@ def save_profile(gpu: Gpu, path: Path) -> None:
         raise InputError(f"{path}: cannot be written: {error.strerror}") from None
 
 
-PROFILES = {path.stem: load_profile(path) for path in sorted(Path(__file__).with_name("profiles").glob("*.json"))}
+PROFILES = {
+    path.stem: load_profile(path) for path in sorted(Path(__file__).with_name("profiles").glob("*.json"))
+}
 H100 = PROFILES["h100"]
 
 

@@ -3,8 +3,8 @@
 import re
 
 import pytest
-
 from tests.workloads import compiled, small_decoder
+
 from vdcores import runner
 from vdcores.backends.cuda.headers import routines_header
 from vdcores.formats.load import load

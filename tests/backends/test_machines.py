@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-
 from tests.workloads import chain, edited, error_of, find, machine_for, small_decoder
+
 from vdcores.analysis.check import TOLERANCE, check_values
 from vdcores.analysis.trace import Cause, Core
 from vdcores.errors import InputError, RunError
@@ -84,7 +84,7 @@ def test_the_check_names_the_first_wrong_op(backend):
     with machine_for(graph, backend) as machine:
         pc = find(machine.program, "load_tiles", "y1")
         wrong = edited(machine.program, pc, offset=machine.program.instructions["offset"][pc] ^ 64)
-        with with_program(machine, wrong) as mistaken, pytest.raises(RunError, match="'y1' .* differs"):
+        with with_program(machine, wrong) as mistaken, pytest.raises(RunError, match=r"'y1' .* differs"):
             check_values(graph, mistaken)
 
 

@@ -6,8 +6,8 @@ from tests.workloads import compiled, error_of, machine_for
 
 from vdcores.analysis.check import TOLERANCE
 from vdcores.compiler.dag.lower import lower_dag
-from vdcores.compiler.granularity import choose_tiles
 from vdcores.compiler.decode import decode
+from vdcores.compiler.granularity import choose_tiles
 from vdcores.compiler.isa import Opcode
 from vdcores.compiler.micrograph import TokenCounts
 from vdcores.errors import InputError

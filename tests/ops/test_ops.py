@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-
 from tests.workloads import error_of, machine_for
+
 from vdcores.errors import InputError
 from vdcores.graph.builder import Builder
 from vdcores.graph.tensor import BF16, F32
@@ -25,11 +25,17 @@ ONE_ROUNDING = 2**-7
 def test_linear(backend, rows, inputs, outputs, bias, dtype, settings):
     g = Builder()
     x = g.copy("handed over", g.input("x", rows, inputs))
-    y = g.linear("y", x, g.weight("w", outputs, inputs), g.weight("b", outputs, std=1) if bias else None, dtype)
-    assert error_of(g.build(y=y), backend, fusion=False, **settings) <= (1e-5 if dtype == F32 else ONE_ROUNDING)
+    y = g.linear(
+        "y", x, g.weight("w", outputs, inputs), g.weight("b", outputs, std=1) if bias else None, dtype
+    )
+    assert error_of(g.build(y=y), backend, fusion=False, **settings) <= (
+        1e-5 if dtype == F32 else ONE_ROUNDING
+    )
 
 
-@pytest.mark.parametrize(("rows", "columns", "width"), [(1, 4096, 4096), (3, 1001, 1001), (2, 37, 37), (5, 1200, 40)])
+@pytest.mark.parametrize(
+    ("rows", "columns", "width"), [(1, 4096, 4096), (3, 1001, 1001), (2, 37, 37), (5, 1200, 40)]
+)
 def test_rms_norm(backend, rows, columns, width):
     g = Builder()
     y = g.rms_norm("y", g.input("x", rows, columns), g.weight("w", width, mean=1, std=0.1))
@@ -47,12 +53,21 @@ def test_elementwise_ops_embedding_and_rope(backend):
 
 @pytest.mark.parametrize(
     ("lengths", "kv_heads", "group", "head_dim"),
-    [([128], 8, 4, 64), ([1, 2, 17, 1000], 2, 7, 128), ([300, 16], 1, 18, 20), ([65], 3, 1, 256)],
+    [
+        ([128], 8, 4, 64),
+        ([1, 2, 17, 1000], 2, 7, 128),
+        ([300, 16], 1, 18, 20),
+        ([65], 3, 1, 256),
+        ([5000, 1, 700], 2, 12, 36),
+    ],
 )
 def test_attention(backend, lengths, kv_heads, group, head_dim):
     g, rows = Builder(), len(lengths)
     heads = {"q": kv_heads * group, "k": kv_heads, "v": kv_heads}
-    q, k, v = (g.rms_norm(n, g.input(f"{n}0", rows, h * head_dim), g.weight(f"{n}.w", h * head_dim, mean=1.5)) for n, h in heads.items())
+    q, k, v = (
+        g.rms_norm(n, g.input(f"{n}0", rows, h * head_dim), g.weight(f"{n}.w", h * head_dim, mean=1.5))
+        for n, h in heads.items()
+    )
     position = g.index("position", [length - 1 for length in lengths], limit=max(lengths))
     y = g.attention("y", q, k, v, g.cache("kv", rows, kv_heads, max(lengths), head_dim), position)
     assert error_of(g.build(y=y), backend, fusion=False) <= 2 * ONE_ROUNDING

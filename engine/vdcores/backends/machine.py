@@ -70,7 +70,9 @@ class Machine(ABC):
         buffers, loaded, self._loaded = self.program.symbols.buffers, self._loaded, {}
         needed, free = sum(b.size for b in buffers if _identity(b) not in loaded), self.free_bytes()
         if needed > free:
-            raise RunError(f"the values take {needed / 1e9:.1f} GB of memory, and {free / 1e9:.1f} GB is free")
+            raise RunError(
+                f"the values take {needed / 1e9:.1f} GB of memory, and {free / 1e9:.1f} GB is free"
+            )
         return [loaded[_identity(b)] if _identity(b) in loaded else self._fill(b) for b in buffers]
 
     def give_up_weights(self) -> Loaded:
@@ -89,9 +91,13 @@ class Machine(ABC):
 
     def write(self, name: str, values: Array) -> None:
         buffers = enumerate(self.program.symbols.buffers)
-        writable = {b.tensor.name: (n, b.tensor) for n, b in buffers if b.tensor.role in (Role.INPUT, Role.INDEX)}
+        writable = {
+            b.tensor.name: (n, b.tensor) for n, b in buffers if b.tensor.role in (Role.INPUT, Role.INDEX)
+        }
         if name not in writable:
-            raise InputError(f"the graph has no input or index '{name}'; it has {', '.join(writable) or 'none'}")
+            raise InputError(
+                f"the graph has no input or index '{name}'; it has {', '.join(writable) or 'none'}"
+            )
         number, tensor = writable[name]
         tensor.check_values(values := np.array(values))
         if tensor.role is Role.INDEX:
@@ -114,7 +120,7 @@ class Machine(ABC):
         return place.layout.unpack(self.to_host(stored), tensor)
 
     def next_tag(self) -> int:
-        """Each step writes every tagged word, so the last step's tag is the only stale one. Memory starts at 0."""
+        """Each step writes every tagged word, so only the last step's tag is stale, or the initial 0."""
         self.tag = self.tag % _LAST_TAG + 1
         return self.tag
 

@@ -30,7 +30,9 @@ def stuck_error(steps: Steps, stalls: list[Stall]) -> RunError:
     """One stall soon holds up every core. The cause is the one in the earliest task, and earliest in it."""
     keys = steps.pc << 32 | steps.iteration
     order = np.argsort(keys)
-    stalled = order[np.searchsorted(keys[order], [stall.pc << 32 | stall.iteration for stall in stalls], "right") - 1]
+    stalled = order[
+        np.searchsorted(keys[order], [stall.pc << 32 | stall.iteration for stall in stalls], "right") - 1
+    ]
     ranks = np.argsort(steps.task_order)[steps.task[stalled]]
     awaited = np.array([stall.awaited for stall in stalls])
     first = np.lexsort((awaited, ranks, awaited >= Await.FRAME))[0]

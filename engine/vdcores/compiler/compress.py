@@ -119,7 +119,15 @@ def _with_waits(program: Program) -> Program:
     code, added = program.instructions.copy(), number < np.repeat(counts - 1, counts)
     store = store[np.argsort(steps.pc[load], kind="stable")]
     code["first_warp"][added] += (number[added] % code["warps"][added]).astype(np.uint8)
-    fields = {"opcode": Opcode.WAIT, "rows": 1, "bytes": 8, "warps": 1, "pieces": 1, "piece_loads": 1, "releases": 0}
+    fields = {
+        "opcode": Opcode.WAIT,
+        "rows": 1,
+        "bytes": 8,
+        "warps": 1,
+        "pieces": 1,
+        "piece_loads": 1,
+        "releases": 0,
+    }
     for name, value in (fields | {"offset": steps.code["offset"][store]}).items():
         code[name][added] = value
     code["flags"][added] &= Flag.FIRST.value
@@ -145,7 +153,9 @@ def stages(graph: MicroGraph, rolled: Program) -> tuple[Stage, ...]:
     times = np.bincount(decode(rolled).pc, minlength=len(code)) + launched * np.isin(code["opcode"], _ONCE)
     edges = _stage("edges", code, times, _pieces(code))
     from_stores = graph.runs["stream"][graph.edges["producer"]] == Stream.STORE
-    lone = (graph.instructions["opcode"][graph.edges["consumer"]] == Opcode.WAIT) & (graph.edges["times"] == 1)
+    lone = (graph.instructions["opcode"][graph.edges["consumer"]] == Opcode.WAIT) & (
+        graph.edges["times"] == 1
+    )
     waits = int(graph.edges["times"][from_stores & ~lone].sum())
     size = edges.bytes + waits * isa.INSTRUCTION.itemsize
     none = Stage("none", edges.micro_ops, graph.dependencies, edges.signals + waits, size)
@@ -153,7 +163,7 @@ def stages(graph: MicroGraph, rolled: Program) -> tuple[Stage, ...]:
 
 
 def _stage(name: str, code: Array, times: Array, pieces: Array | int) -> Stage:
-    """What is left of the dependencies is the waits: for a tile, for a frame's operands or results, and polls."""
+    """The dependencies left are the waits: for a tile, for a frame's operands or results, and polls."""
     counts, signals = times * pieces, int(times[np.isin(code["opcode"], POLLS)].sum())
     frames = int(times[code["flags"] & Flag.FIRST.value > 0].sum()) * 2 // 3
     tiles = int(counts[code["opcode"] == Opcode.LOAD_TILES].sum())

@@ -56,12 +56,16 @@ def _cut(stage: Stage, share: int, streamed_bytes: int, tile_bytes: int, make: M
 
     smallest = task(0, 1)
     if smallest.widest > MAX_COLUMNS:
-        raise InputError(f"'{stage.root.name}' reads rows of {smallest.widest} columns; the limit is {MAX_COLUMNS}")
+        raise InputError(
+            f"'{stage.root.name}' reads rows of {smallest.widest} columns; the limit is {MAX_COLUMNS}"
+        )
     if not streamed_bytes and not reduces:  # then the task's own part of the result is its tile
         tiles = -(-rows * columns * stage.root.output.dtype.itemsize // tile_bytes)
         tasks = min(units, max(tiles, min(share, -(-columns // _PLAIN_COLUMNS))))
         if tasks > MAX_TASKS:
-            raise InputError(f"'{stage.root.name}' makes {tasks:,} tiles, over {MAX_TASKS:,}; use a larger granularity")
+            raise InputError(
+                f"'{stage.root.name}' makes {tasks:,} tiles, over {MAX_TASKS:,}; use a larger granularity"
+            )
         step = -(-units // tasks)
         return [task(first, first + step) for first in range(0, units, step)]
     count = min(units, share)

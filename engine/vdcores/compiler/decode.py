@@ -84,7 +84,9 @@ class Steps:
     def tile_runs(self) -> tuple[Array, Array]:
         """The steps that load runs of tiles, and those that take them: in a valid program, one for one."""
         tiled = self.code["tile_bytes"] > 0
-        return np.flatnonzero(tiled & (self.stream == Stream.TILES)), np.flatnonzero(tiled & (self.stream == Stream.COMPUTE))
+        return np.flatnonzero(tiled & (self.stream == Stream.TILES)), np.flatnonzero(
+            tiled & (self.stream == Stream.COMPUTE)
+        )
 
     @cached_property
     def task_order(self) -> Array:
@@ -93,7 +95,7 @@ class Steps:
 
     @cached_property
     def ordering(self) -> tuple[Array, Array]:
-        """`task_order`, and for each SM that cannot finish, the load that it is held at and a store it needs."""
+        """`task_order`, and for each SM that cannot finish, the load it is held at and a store it needs."""
         over = self.hand_overs
         rows = np.searchsorted(self.task[over.readers], np.arange(self.task_starts[-1] + 1))
         order, held = order_tasks(self.task_starts, rows, over.first, over.stop, self.task[over.writers])
@@ -127,9 +129,13 @@ class Steps:
         rows = self.code["rows"][moves].astype(int)
         step = np.repeat(moves, rows)
         code = self.code[step]
-        start = (code["buffer"].astype(int) << _BUFFER_SHIFT) + self.address[step] + ramp(rows) * code["pitch"]
+        start = (
+            (code["buffer"].astype(int) << _BUFFER_SHIFT) + self.address[step] + ramp(rows) * code["pitch"]
+        )
         tagged = np.isin(code["opcode"], isa.TAGGED_MOVES)
-        extents = np.asarray(np.rec.fromarrays([step, start, start + (self.size[step] << tagged)], dtype=EXTENT))
+        extents = np.asarray(
+            np.rec.fromarrays([step, start, start + (self.size[step] << tagged)], dtype=EXTENT)
+        )
         return extents[np.argsort(start, kind="stable")]
 
     @cached_property
@@ -141,7 +147,9 @@ class Steps:
         padded = np.append(writes, np.zeros(1, EXTENT))
         outside = np.maximum(reads["start"] - padded["start"][first], 0)
         outside += np.maximum(padded["stop"][stop - 1] - reads["stop"], 0)
-        covered = (stop > first) & (written[stop] - written[first] - outside == reads["stop"] - reads["start"])
+        covered = (stop > first) & (
+            written[stop] - written[first] - outside == reads["stop"] - reads["start"]
+        )
         starts = np.searchsorted(reads["step"], np.arange(len(self) + 1))
         return HandOvers(writes["step"].copy(), reads["step"].copy(), starts, first, stop, covered)
 
@@ -170,7 +178,9 @@ class HandOvers:
 
 def overlaps(writes: Array, reads: Array) -> tuple[Array, Array]:
     """For each read, the range of the sorted, disjoint writes that it meets."""
-    return np.searchsorted(writes["stop"], reads["start"], "right"), np.searchsorted(writes["start"], reads["stop"])
+    return np.searchsorted(writes["stop"], reads["start"], "right"), np.searchsorted(
+        writes["start"], reads["stop"]
+    )
 
 
 def decode(program: Program, registers: Array | None = None) -> Steps:

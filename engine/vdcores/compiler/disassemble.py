@@ -60,7 +60,9 @@ def _compute(program: Program, one: Array) -> str:
 
 
 def _tiles(one: Array) -> str:
-    size = one["bytes"] if one["length"] == NO_REGISTER else f"r{one['length']}*{one['stride']}"
+    size = str(one["bytes"])
+    if one["length"] != NO_REGISTER:
+        size = f"clamp(r{one['length']}*{one['stride']} - {one['pitch'] - one['bytes']}, 0, {size})"
     return f"{size}B in tiles of {one['tile_bytes']}"
 
 

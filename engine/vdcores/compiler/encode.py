@@ -28,10 +28,14 @@ def encode(schedule: Schedule, settings: Settings, gpu: Gpu) -> Program:
     if settings.compression != "loops":
         lines = compress.unroll(body, graph.passes, launches, schedule.sms)
         each_its_own = np.array([(entry, 0) for entry in range(len(launches))], LAUNCH)
-        program = compress.split(_with_control(schedule, [lines], each_its_own), settings.compression == "none")
+        program = compress.split(
+            _with_control(schedule, [lines], each_its_own), settings.compression == "none"
+        )
 
     code = program.instructions.copy()
-    shared = shared_memory.plan(schedule, int(np.ptp(program.entries, axis=-1).max()) * code.itemsize, settings, gpu.shared_bytes)
+    shared = shared_memory.plan(
+        schedule, int(np.ptp(program.entries, axis=-1).max()) * code.itemsize, settings, gpu.shared_bytes
+    )
     loads = code["opcode"] == Opcode.LOAD_TILES
     depth = shared_memory.tiles_in_flight(code["tile_bytes"][loads], settings, gpu, schedule.sms)
     code["in_flight"][loads] = np.minimum(depth, shared.slots)
@@ -52,7 +56,9 @@ def _tile_sizes(graph: MicroGraph) -> dict[str, int | str | bool]:
     loads = graph.runs["stream"] == Stream.TILES
     labels, first = np.unique(graph.runs["label"][loads], return_index=True)
     sizes = graph.instructions["tile_bytes"][loads][first].tolist()
-    return {f"granularity.{graph.symbols.labels[n].operator}": size for n, size in zip(labels, sizes, strict=True)}
+    return {
+        f"granularity.{graph.symbols.labels[n].operator}": size for n, size in zip(labels, sizes, strict=True)
+    }
 
 
 def _with_control(schedule: Schedule, parts: list[Array], launches: Array) -> Program:
@@ -66,7 +72,9 @@ def _with_control(schedule: Schedule, parts: list[Array], launches: Array) -> Pr
     notes = np.zeros(len(lines), NOTE)
     notes["label"], notes["iteration"] = lines["label"], lines["iteration"]
     sizes = graph.micro_ops, graph.dependencies
-    return Program(lines["code"].tobytes(), entries, launches, SharedMemory(), graph.symbols, notes, *sizes, {})
+    return Program(
+        lines["code"].tobytes(), entries, launches, SharedMemory(), graph.symbols, notes, *sizes, {}
+    )
 
 
 def _launches(schedule: Schedule, one_a_level: bool) -> tuple[Array, Array]:
@@ -96,10 +104,16 @@ def _body(schedule: Schedule, task_entry: Array) -> Array:
     bare, bare_stream = np.nonzero(absent)
     task, stream = np.append(graph.runs["task"], bare), np.append(graph.runs["stream"], bare_stream)
 
-    lines = control(Opcode.PASS, (task_entry * schedule.sms + schedule.task_sm)[task] * len(Stream) + stream, 0, BODY)
+    lines = control(
+        Opcode.PASS, (task_entry * schedule.sms + schedule.task_sm)[task] * len(Stream) + stream, 0, BODY
+    )
     lines["code"]["releases"] = 2**OPERAND_WARPS - 1
     lines["code"][: len(code)], lines["label"][: len(code)] = code, graph.runs["label"]
-    lines["block"], lines["order"], lines["task"] = graph.tasks["block"][task], schedule.task_order[task], task
+    lines["block"], lines["order"], lines["task"] = (
+        graph.tasks["block"][task],
+        schedule.task_order[task],
+        task,
+    )
     return in_order(lines)
 
 

@@ -11,7 +11,7 @@ from vdcores.compiler.fuse import Stage, levels_of
 from vdcores.compiler.shared_memory import tiles_in_flight
 from vdcores.gpus import Gpu
 from vdcores.graph.graph import Graph, Node
-from vdcores.ops.base import Index, Region, Stream
+from vdcores.ops.base import Region, Stream
 from vdcores.settings import Settings
 
 _RING_SHARE = 0.85  # of shared memory, once frames and instructions have theirs
@@ -28,7 +28,7 @@ class _Work:
 
 
 class StepModel:
-    """The compute core goes from level to level, a hand-over apart. The tile flow runs ahead of it, by a ring at most."""
+    """Compute goes from level to level, a hand-over apart. Tiles run ahead of it, by a ring at most."""
 
     def __init__(self, graph: Graph, sms: int, settings: Settings, gpu: Gpu) -> None:
         self.sms, self.settings, self.gpu = sms, settings, gpu
@@ -38,7 +38,9 @@ class StepModel:
             self.blocks.append((block.count, [self._level(stages) for stages in levels]))
         totals: dict[str, int] = {}
         for passes, works in self.blocks:
-            totals |= {w.node.name: passes * w.streamed_bytes for level in works for stage in level for w in stage}
+            totals |= {
+                w.node.name: passes * w.streamed_bytes for level in works for stage in level for w in stage
+            }
         self.streamed = sorted(filter(totals.__getitem__, totals), key=totals.__getitem__, reverse=True)
 
     def step_ns(self, sizes: Mapping[str, int]) -> float:
@@ -61,7 +63,9 @@ class StepModel:
         gpu, rates = self.gpu, self.gpu.rates
         tile = max((sizes[work.node.name] for work in stage if work.streamed_bytes), default=0)
         flying = tile and tile * int(tiles_in_flight(np.array(tile), self.settings, gpu, self.sms))
-        computed += rates.store_ns + rates.poll_ns + rates.poll_ns_per_kb * flying / 1024 + 3 * rates.signal_ns
+        computed += (
+            rates.store_ns + rates.poll_ns + rates.poll_ns_per_kb * flying / 1024 + 3 * rates.signal_ns
+        )
         for work in stage:
             op, tile = work.node.op, sizes[work.node.name]
             if work.streamed_bytes:
@@ -74,7 +78,9 @@ class StepModel:
                 tile_ns = float(op.tile_cycles(np.array(size))) / rates.tile_ghz
                 ahead = (slots - 1) * (self.settings.mode == "decoupled" and self.settings.flows)
                 loaded = max(loaded, computed - (ahead - flying / tile) * load_ns) + count * load_ns
-                computed = max(computed + count * tile_ns, loaded + size * self.sms / gpu.bytes_per_ns + tile_ns)
+                computed = max(
+                    computed + count * tile_ns, loaded + size * self.sms / gpu.bytes_per_ns + tile_ns
+                )
             computed += rates.dispatch_ns + float(op.cycles(np.array(0))) / rates.op_ghz
         return computed, loaded
 
@@ -93,14 +99,24 @@ def _task_bytes(node: Node, share: int, one_unit: bool) -> int:
     units = 1 if one_unit else -(-node.output.columns // (unit * share))
     for access in node.op.reads(node.inputs, Region(range(1), range(unit))):
         if isinstance(access, Stream):
-            rows = access.rows.tensor.limit - 1 if isinstance(access.rows, Index) else access.rows
-            return units * rows * access.layout.pitch(access.tensor)
+            return units * access.rows * access.layout.pitch(access.tensor)
     return 0
 
 
-def cut_ns(size: float, tile_bytes: int, sms: int, gpu: Gpu) -> float:
+def cut_ns(size: float, sms: int, gpu: Gpu, tile_bytes: int) -> float:
     """The time to move `size` bytes when each tile is a task: the first tile's way through, then the rest."""
     rates, tile = gpu.rates, min(size, tile_bytes)
     each_ns = max(_TASK_DISPATCHES * rates.dispatch_ns, tile / rates.sm_bytes_per_ns)
     tiles = math.ceil(size / tile / sms)
-    return rates.memory_latency_ns + 3 * tile / rates.sm_bytes_per_ns + max(size / gpu.bytes_per_ns, tiles * each_ns)
+    return (
+        rates.memory_latency_ns
+        + 3 * tile / rates.sm_bytes_per_ns
+        + max(size / gpu.bytes_per_ns, tiles * each_ns)
+    )
+
+
+def run_ns(size: int, gpu: Gpu, tile_bytes: int) -> float:
+    """What tiling costs a task that streams `size` bytes: the wait for the first, and each one's dispatch."""
+    return (
+        min(size, tile_bytes) / gpu.rates.sm_bytes_per_ns + math.ceil(size / tile_bytes) * gpu.rates.issue_ns
+    )

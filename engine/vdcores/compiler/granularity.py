@@ -1,23 +1,24 @@
 """A tile size for each operator: the user's, or the one that the cost model of `estimate.py` prefers."""
 
-from collections.abc import Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from vdcores.compiler.estimate import StepModel, cut_ns
+from vdcores.compiler.estimate import StepModel, cut_ns, run_ns
 from vdcores.errors import InputError
 from vdcores.gpus import Gpu
 from vdcores.graph.graph import Graph
-from vdcores.graph.micro_ops import MicroOpGraph
-from vdcores.graph.tensor import Array
+from vdcores.graph.layout import FRAGMENTS
+from vdcores.graph.micro_ops import Load, MicroOpGraph
 from vdcores.settings import Settings
 from vdcores.validation import suggestion
 
 TILE_BYTES = 16 * 1024  # where `auto` starts: one pass of the compute warps over a tile of weights
 _CANDIDATES = (4 * 1024, 8 * 1024, TILE_BYTES, 32 * 1024, 64 * 1024)
 _MARGINAL = 0.005  # of the step: a smaller gain is within what the model can tell
-_MARGINAL_ALONE = 0.03  # of one operator's own time
+_MARGINAL_NS = 400
 _MOST_RETILED = 24  # operators tried one by one, longest first
 
 
@@ -41,13 +42,29 @@ def choose_tiles(graph: Graph | MicroOpGraph, sms: int, settings: Settings, gpu:
     tiles.sizes.update(dict.fromkeys(sizes.keys() - settings.operator_granularity.keys(), start))
     if isinstance(graph, Graph):
         model = StepModel(graph, sms, settings, gpu)
-        _retile(tiles, [name for name in model.streamed if name not in settings.operator_granularity], candidates, model)
-        names, moved = list(model.cut), np.array(list(model.cut.values()))
+        free = [name for name in model.streamed if name not in settings.operator_granularity]
+        _retile(tiles, free, candidates, model)
+        alone: dict[str, Callable[[int], float]] = {
+            name: partial(cut_ns, size, sms, gpu) for name, size in model.cut.items()
+        }
     else:
-        moved = np.zeros(len(names))
-        np.maximum.at(moved, graph.labels[1], graph.nodes["bytes"])
-    _size_alone(tiles, zip(names, moved, strict=True), candidates, sms, settings, gpu)
+        alone = _operator_times(graph, sms, gpu)
+    for name in alone.keys() - settings.operator_granularity.keys():
+        _size_alone(tiles, name, candidates, alone[name])
     return tiles
+
+
+def _operator_times(graph: MicroOpGraph, sms: int, gpu: Gpu) -> dict[str, Callable[[int], float]]:
+    """Each operator that has tiles goes by its largest node."""
+    names, named = graph.labels
+    moved = np.zeros(len(names))
+    np.maximum.at(moved, named, graph.nodes["bytes"])
+    times = {names[n]: partial(cut_ns, moved[n], sms, gpu) for n in np.flatnonzero(moved > TILE_BYTES)}
+    for node, real in graph.real.items():
+        if isinstance(real, Load) and real.tiles:
+            size = len(real.part.region.rows) * FRAGMENTS.pitch(real.part.tensor)
+            times[names[named[node]]] = partial(run_ns, size, gpu)
+    return dict(times)
 
 
 def _retile(tiles: Tiles, free: list[str], candidates: list[int], model: StepModel) -> None:
@@ -66,17 +83,14 @@ def _retile(tiles: Tiles, free: list[str], candidates: list[int], model: StepMod
             best_ns = step_ns
 
 
-def _size_alone(
-    tiles: Tiles, moved: Iterable[tuple[str, Array]], candidates: list[int], sms: int, settings: Settings, gpu: Gpu
-) -> None:
-    """Operators whose tiles are tasks of their own, and share no ring with the others."""
-    for name, size in moved:
-        if size > candidates[0] and name not in settings.operator_granularity:
-            times = {tile: cut_ns(float(size), tile, sms, gpu) for tile in candidates}
-            before, best = tiles.sizes[name], min(times, key=times.__getitem__)
-            if (gain := 1 - times[best] / times[before]) > _MARGINAL_ALONE:
-                tiles.sizes[name] = best
-                tiles.reasons[f"granularity.{name}"] = f"{_why(best, before)}: an estimated {gain:.0%} off its time"
+def _size_alone(tiles: Tiles, name: str, candidates: list[int], time_ns: Callable[[int], float]) -> None:
+    before, best = tiles.sizes[name], min(candidates, key=time_ns)
+    gain_ns = time_ns(before) - time_ns(best)
+    if gain_ns > max(_MARGINAL_NS, _MARGINAL * time_ns(before)):
+        tiles.sizes[name] = best
+        tiles.reasons[f"granularity.{name}"] = (
+            f"{_why(best, before)}: an estimated {gain_ns / 1e3:.1f} µs less"
+        )
 
 
 def _why(size: int, before: int) -> str:

@@ -75,7 +75,8 @@ class Await(IntEnum):
 
 
 # A move's address is buffer + (offset + iteration * loop_stride) * ADDRESS_UNIT + reg[index] * stride.
-# A run of tiles has bytes + reg[length] * stride bytes; the compute instruction that takes it says so too.
+# A run of tiles has `bytes`, less as many as reg[length] * stride is short of `pitch`. The compute
+# instruction that takes the run says the same.
 INSTRUCTION = np.dtype(
     [
         ("opcode", "u1"),
@@ -93,7 +94,7 @@ INSTRUCTION = np.dtype(
         ("loop_stride", "u4"),
         ("stride", "u4"),
         ("tile_bytes", "u4"),
-        ("pitch", "u4"),  # bytes between rows in device memory
+        ("pitch", "u4"),  # of other moves: bytes between rows in device memory
         ("releases", "u1"),  # a bit for each operand warp that has no more to load for this task
         ("piece_loads", "u1"),  # a tagged row is polled in pieces of this many 16-byte loads a lane
         ("pieces", "u2"),
@@ -119,7 +120,8 @@ def instructions(rows: list[dict[str, Any]]) -> Array:
 
 def run_bytes(code: Array, registers: Array) -> Array:
     """`registers` has an entry for every byte value, so that NO_REGISTER reads as 0."""
-    return code["bytes"] + registers[code["length"]] * code["stride"]
+    short = (code["pitch"] - registers[code["length"]] * code["stride"]) * (code["tile_bytes"] > 0)
+    return code["bytes"] - np.clip(short, 0, code["bytes"])
 
 
 def micro_op_counts(code: Array, sizes: Array) -> Array:

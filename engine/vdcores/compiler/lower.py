@@ -53,7 +53,8 @@ def tasks_as_columns(graph: Graph, memory: Memory, tasks: list[tuple[int, Task]]
     )
     instructions = isa.instructions(
         [
-            {"opcode": Opcode.COMPUTE + routines[r.opcode] if r.stream is Stream.COMPUTE else r.opcode} | r.fields
+            {"opcode": Opcode.COMPUTE + routines[r.opcode] if isinstance(r.opcode, Routine) else r.opcode}
+            | r.fields
             for r in runs
         ]
     )
@@ -98,13 +99,15 @@ def _hand_overs(graph: Graph, runs: list[TileRun], passes: Array) -> list[Array]
     for number, run in enumerate(runs):
         if run.tagged:
             rows, columns = run.tagged.region.rows, run.tagged.region.columns
-            moves[run.stream, run.tagged.tensor].append((number, rows.start, rows.stop, columns.start, columns.stop))
+            moves[run.stream, run.tagged.tensor].append(
+                (number, rows.start, rows.stop, columns.start, columns.stop)
+            )
     sources: dict[Tensor, list[tuple[Tensor, int | None]]] = {}  # with how often, if not in every pass
     for block in graph.blocks:
         if carry := block.carry:
             sources[carry.taken] = [(carry.first, 1), (carry.given, block.count - 1)]
             sources[carry.last] = [(carry.given, None)]
-    edges = []
+    edges: list[Array] = []
     for (stream, tensor), loads in moves.items():
         if stream is Stream.OPERANDS:
             for source, times in sources.get(tensor, [(tensor, None)]):

@@ -55,7 +55,12 @@ class Memory:
             if carry := block.carry:
                 number = self._allocate(Buffer(carry.given, TAGGED, block.count + 1))
                 size = self.buffers[number].copy_bytes
-                views = {carry.first: (0, 0), carry.taken: (0, 1), carry.given: (1, 1), carry.last: (block.count, 0)}
+                views = {
+                    carry.first: (0, 0),
+                    carry.taken: (0, 1),
+                    carry.given: (1, 1),
+                    carry.last: (block.count, 0),
+                }
                 for tensor, (copy, step) in views.items():
                     self._tagged.add(tensor)
                     self.places[tensor, TAGGED] = Place(number, TAGGED, copy * size, step * size)

@@ -31,14 +31,14 @@ def compile_graph(graph: Graph | MicroOpGraph, settings: Settings, gpu: Gpu) -> 
         )
     program = encode(place(micro_graph, sms, settings.placement), settings, gpu)
     verify(program)
-    chosen = {key: tiles.sizes[key.partition(".")[2]] for key in tiles.reasons if key.startswith("granularity.")}
+    chosen = {
+        key: tiles.sizes[key.partition(".")[2]] for key in tiles.reasons if key.startswith("granularity.")
+    }
     resolved = chosen | program.resolved | _about_micro_ops(graph, settings)
     return replace(program, resolved=resolved, reasons=tiles.reasons)
 
 
-def _lowered(
-    graph: Graph | MicroOpGraph, sms: int, settings: Settings, gpu: Gpu
-) -> tuple[MicroGraph, Tiles]:
+def _lowered(graph: Graph | MicroOpGraph, sms: int, settings: Settings, gpu: Gpu) -> tuple[MicroGraph, Tiles]:
     """With the reasons for what was chosen on the way."""
     tiles = choose_tiles(graph, sms, settings, gpu)
     if isinstance(graph, MicroOpGraph):

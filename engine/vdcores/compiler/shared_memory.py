@@ -40,7 +40,9 @@ def plan(schedule: Schedule, code_bytes: int, settings: Settings, capacity: int)
             "granularity, or fusion=false"
         )
     if settings.buffer is not None and not slot_bytes <= settings.buffer <= room:
-        raise InputError(f"buffer is {settings.buffer} bytes, but must be from {slot_bytes} (a tile) to {room}")
+        raise InputError(
+            f"buffer is {settings.buffer} bytes, but must be from {slot_bytes} (a tile) to {room}"
+        )
     slots = min((settings.buffer or room) // slot_bytes, most_slots)
 
     return SharedMemory(code_at, frames_at, frames, frame_bytes, slots_at, slots, slot_bytes)
@@ -51,7 +53,11 @@ def _frames(schedule: Schedule, frame_bytes: int, settings: Settings, capacity: 
     tasks = schedule.graph.tasks
     level = tasks["block"].astype(int) * (tasks["level"].max() + 1) + tasks["level"]
     independent = np.unique(level * schedule.sms + schedule.task_sm, return_counts=True)[1].max()
-    room = capacity // 4 if tasks["streamed_bytes"].any() else min(settings.buffer or capacity, capacity * 3 // 4)
+    room = (
+        capacity // 4
+        if tasks["streamed_bytes"].any()
+        else min(settings.buffer or capacity, capacity * 3 // 4)
+    )
     return int(max(1, min(independent, room // frame_bytes, MAX_FRAMES)))
 
 
@@ -62,6 +68,8 @@ def tiles_in_flight(tile_bytes: Array, settings: Settings, gpu: Gpu, sms: int) -
     and more only lengthens the queue that every poll has to stand in.
     """
     if settings.in_flight is not None and settings.in_flight < (settings.granularity or 0):
-        raise InputError(f"in_flight is {settings.in_flight} bytes, but must hold a tile of {settings.granularity}")
+        raise InputError(
+            f"in_flight is {settings.in_flight} bytes, but must hold a tile of {settings.granularity}"
+        )
     cap = settings.in_flight or min(gpu.bytes_per_ns / sms, gpu.rates.sm_bytes_per_ns) * _ROUND_TRIP_NS
     return np.maximum(np.floor(cap / tile_bytes + 0.7), 1)

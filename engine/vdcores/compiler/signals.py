@@ -5,7 +5,7 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from vdcores.compiler.isa import MAX_PIECE_LOADS, OPERAND_WARPS, POLLS, Flag, Opcode, Stream
+from vdcores.compiler.isa import MAX_PIECE_LOADS, OPERAND_WARPS, POLLS, Flag, Stream
 from vdcores.compiler.micrograph import MicroGraph
 from vdcores.graph.tensor import Array
 
@@ -21,7 +21,7 @@ def with_syncs(graph: MicroGraph) -> Array:
     latest = np.full(len(code), -1)
     np.maximum.at(latest, consumer[inner], producer[inner])
     synced = 0
-    for run in np.flatnonzero(latest >= 0):
+    for run in np.flatnonzero(latest >= 0).tolist():
         if latest[run] >= synced:
             code["flags"][run] |= Flag.SYNC.value
             synced = run
@@ -34,8 +34,13 @@ def assign_warps(code: Array, graph: MicroGraph) -> None:
     if not len(loads):
         return
     tagged_bytes = (code["bytes"] * code["rows"] * np.isin(code["opcode"], POLLS))[loads]
-    bounds, sizes = np.flatnonzero(np.diff(graph.runs["task"][loads], prepend=-1, append=-1)), tagged_bytes.tolist()
-    shares = np.array([share for a, b in pairwise(bounds.tolist()) for share in _share_warps(tuple(sizes[a:b]))])
+    bounds, sizes = (
+        np.flatnonzero(np.diff(graph.runs["task"][loads], prepend=-1, append=-1)),
+        tagged_bytes.tolist(),
+    )
+    shares = np.array(
+        [share for a, b in pairwise(bounds.tolist()) for share in _share_warps(tuple(sizes[a:b]))]
+    )
     code["first_warp"][loads], code["warps"][loads], code["releases"][loads] = shares.T
 
     tagged = loads[tagged_bytes > 0]
@@ -48,7 +53,7 @@ def assign_warps(code: Array, graph: MicroGraph) -> None:
 
 @lru_cache(maxsize=4096)
 def _share_warps(sizes: tuple[int, ...]) -> list[tuple[int, int, int]]:
-    """(first warp, warps, releases) for loads of these sizes. A bulk load, which one warp issues, has size 0."""
+    """(first warp, warps, releases) for loads of these sizes. A bulk load needs one warp, and has size 0."""
     warps = [1] * len(sizes)
     for _ in range(OPERAND_WARPS - len(sizes)):
         busiest = max(range(len(sizes)), key=lambda load: sizes[load] / warps[load])

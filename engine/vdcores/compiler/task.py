@@ -98,10 +98,18 @@ class Task:
             "operand_columns": [value.columns for value in operands],
         }
         vectors = tuple(value.rows < len(region.rows) for value in operands)
-        routine = Routine(op, tuple(value.dtype for value in operands), len(region.rows), len(results), vectors, streams=bool(stream))
-        self.runs.append(TileRun(Stream.COMPUTE, routine, Label(node.name, op.mnemonic, ""), fields, tuple(after)))
+        routine = Routine(
+            op,
+            tuple(value.dtype for value in operands),
+            len(region.rows),
+            len(results),
+            vectors,
+            streams=bool(stream),
+        )
+        self.runs.append(
+            TileRun(Stream.COMPUTE, routine, Label(node.name, op.mnemonic, ""), fields, tuple(after))
+        )
         if stream and stream.keeps:
-            assert isinstance(stream.rows, Index)
             address = self._stream_address(stream) | {"index": tiles["length"], "stride": tiles["stride"]}
             self._move(Stream.STORE, Opcode.STORE, node, stream.tensor, results[1], address)
         return results[0]
@@ -109,11 +117,13 @@ class Task:
     def _load_tiles(self, node: Node, stream: base.Stream) -> dict[str, int]:
         """Returns the fields that tell a compute instruction which tiles to expect."""
         pitch = stream.layout.pitch(stream.tensor)
-        tiles = {"tile_bytes": max(1, round(self.tile_bytes[node.name] / stream.unit_bytes)) * stream.unit_bytes}
-        if isinstance(stream.rows, Index):
-            tiles |= {"length": self.memory.register(stream.rows), "stride": pitch}
-        else:
-            tiles |= {"length": NO_REGISTER, "bytes": stream.rows * pitch}
+        tiles = {
+            "tile_bytes": max(1, round(self.tile_bytes[node.name] / stream.unit_bytes)) * stream.unit_bytes
+        }
+        tiles |= {"length": NO_REGISTER, "bytes": stream.rows * pitch}
+        if stream.filled:
+            end = (stream.skipped + stream.rows) * pitch
+            tiles |= {"length": self.memory.register(stream.filled), "stride": pitch, "pitch": end}
         label = Label(node.name, Opcode.LOAD_TILES.name.lower(), stream.tensor.name)
         fields = tiles | self._stream_address(stream) | {"rows": 1}
         self.runs.append(TileRun(Stream.TILES, Opcode.LOAD_TILES, label, fields))
@@ -128,7 +138,15 @@ class Task:
         whole = Held(held.tensor, Region(*map(range, held.tensor.shape))) if place.layout is TAGGED else held
         if self.waits_for_operators and whole != held:
             nowhere = Value(0, len(whole.region.rows), held.tensor.columns, held.tensor.dtype)
-            self._move(Stream.OPERANDS, Opcode.WAIT, reader, held.tensor, nowhere, _region_address(place, whole), whole)
+            self._move(
+                Stream.OPERANDS,
+                Opcode.WAIT,
+                reader,
+                held.tensor,
+                nowhere,
+                _region_address(place, whole),
+                whole,
+            )
         value = self._allocate(len(region.rows), len(region.columns), held.tensor.dtype, 1)
         opcode = Opcode.LOAD_TAGGED if place.layout is TAGGED else Opcode.LOAD
         self._move(Stream.OPERANDS, opcode, reader, held.tensor, value, _region_address(place, held), held)

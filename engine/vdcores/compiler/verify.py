@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from vdcores.compiler.decode import Steps, decode, overlaps
+from vdcores.compiler.decode import EXTENT, Steps, decode, overlaps
 from vdcores.compiler.isa import FRAME_UNIT, TAGGED_MOVES, Flag, Opcode, Stream, frame_pitch
 from vdcores.compiler.program import Program
 from vdcores.errors import RunError
@@ -16,8 +16,12 @@ def verify(program: Program) -> None:
     """Raises RunError, naming a micro-op. Indices are taken at their limits, where addresses are largest."""
     symbols = program.symbols
     steps = decode(program, symbols.register_values({t: np.array(t.limit - 1) for t in symbols.registers}))
-    for check in _in_bounds, _frames_match, _tiles_match, _written_once, _read_after_written:
-        check(steps)
+    _in_bounds(steps)
+    _frames_match(steps)
+    _tiles_match(steps)
+    _operands_are_ready(steps)
+    _written_once(steps)
+    _read_after_written(steps)
 
 
 def _refuse(steps: Steps, culprits: Array, problem: str) -> None:
@@ -37,14 +41,49 @@ def _in_bounds(steps: Steps) -> None:
     _refuse(steps, np.flatnonzero(moves & (end > sizes[code["buffer"]])), "goes past the end of its buffer")
     frame_end = code["frame"].astype(int) * FRAME_UNIT + rows * frame_pitch(steps.size)
     framed = moves & (code["opcode"] > Opcode.LOAD_TILES)
-    _refuse(steps, np.flatnonzero(framed & (frame_end > shared.frame_bytes)), "goes past the end of its frame")
+    _refuse(
+        steps, np.flatnonzero(framed & (frame_end > shared.frame_bytes)), "goes past the end of its frame"
+    )
     _refuse(steps, np.flatnonzero(code["tile_bytes"] > shared.slot_bytes), "has tiles larger than a slot")
+
+
+def _operands_are_ready(steps: Steps) -> None:
+    """Within a frame, nothing is written twice, and what an op reads is there by then."""
+    code, span = steps.code, steps.program.shared.frame_bytes
+    opens = ~np.roll(code["flags"] & Flag.MORE.value > 0, 1)
+    loads = np.flatnonzero(opens & np.isin(code["opcode"], (Opcode.LOAD, Opcode.LOAD_TAGGED)))
+    sizes = code["rows"][loads] * frame_pitch(steps.size[loads])
+    written, read = [(loads, code["frame"][loads], sizes)], [(loads[:0], loads[:0], loads[:0])]
+    for number, routine in enumerate(steps.program.symbols.routines):
+        ours = np.flatnonzero(opens & (code["opcode"] == Opcode.COMPUTE + number))
+        for operand, (dtype, vector) in enumerate(zip(routine.dtypes, routine.vectors, strict=True)):
+            pitch = frame_pitch(code["operand_columns"][ours, operand].astype(int) * dtype.itemsize)
+            part = ours, code["operand_frame"][ours, operand], pitch * (1 if vector else routine.rows)
+            (written if operand < routine.results else read).append(part)
+
+    def extents(parts: list[tuple[Array, Array, Array]]) -> Array:
+        step, at, size = (np.concatenate(column).astype(int) for column in zip(*parts, strict=True))
+        _refuse(steps, step[at * FRAME_UNIT + size > span], "goes past the end of its frame")
+        start = steps.task[step] * span + at * FRAME_UNIT
+        return np.rec.fromarrays([step, start, start + size], dtype=EXTENT)[np.argsort(start)]
+
+    writes, reads = extents(written), extents(read)
+    _refuse_overlaps(steps, writes)
+    first, stop = overlaps(writes, reads)
+    _refuse(steps, reads["step"][stop <= first], "reads a part of its frame that nothing writes")
+    maker, syncs = writes["step"][first], np.cumsum(code["flags"] & Flag.SYNC.value > 0)
+    for at in np.flatnonzero((steps.stream[maker] == Stream.COMPUTE) & (syncs[maker] >= syncs[reads["step"]]))[:1]:
+        _refuse(steps, reads["step"][at:], f"does not wait for {steps.describe(maker[at])}")
+
+
+def _refuse_overlaps(steps: Steps, writes: Array) -> None:
+    for at in np.flatnonzero(writes["stop"][:-1] > writes["start"][1:])[:1]:
+        _refuse(steps, writes["step"][at:], f"writes over {steps.describe(writes['step'][at + 1])}")
 
 
 def _written_once(steps: Steps) -> None:
     writes = steps.extents(*_WRITES)
-    for at in np.flatnonzero(writes["stop"][:-1] > writes["start"][1:])[:1]:
-        _refuse(steps, writes["step"][at:], f"writes over {steps.describe(writes['step'][at + 1])}")
+    _refuse_overlaps(steps, writes)
     reads = steps.extents(*_PLAIN_READS)
     first, stop = overlaps(writes, reads)
     for at in np.flatnonzero(stop > first)[:1]:

@@ -1,27 +1,47 @@
 """Opening whatever a user names or uploads as a scenario."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path, PurePath
+from typing import TypeVar
 
 from vdcores.errors import InputError
-from vdcores.formats.scenario import Scenario
-from vdcores.formats.source import Source, read_bytes
+from vdcores.formats.foreign.dot import read_dot
+from vdcores.formats.foreign.graphml import read_graphml
+from vdcores.formats.foreign.importer import import_graph
+from vdcores.formats.foreign.network import Network
+from vdcores.formats.foreign.node_link import read_node_link
+from vdcores.formats.foreign.table import read_table
+from vdcores.formats.profiler import is_trace
+from vdcores.formats.scenario import FORMS, Scenario
+from vdcores.formats.source import Source, check_length, read_bytes
 from vdcores.gpus import PROFILES
 from vdcores.models.folder import CONFIG_FILE, ModelFolder
 from vdcores.paths import data_folder
 from vdcores.validation import suggestion
 
-SUFFIXES = (".yaml", ".yml", ".json")
+Value = TypeVar("Value")
+
+_GRAPH_READERS = {
+    ".dot": read_dot,
+    ".gv": read_dot,
+    ".graphml": read_graphml,
+    ".csv": read_table,
+    ".tsv": read_table,
+}
+SUFFIXES = (".yaml", ".yml", ".json", *_GRAPH_READERS)
+_MAP = "map."
 
 
 def builtin_names() -> list[str]:
     return sorted(path.stem for path in data_folder("scenarios").glob("*.yaml"))
 
 
-def load(file: str | Path) -> Scenario:
-    """A model folder, a built-in's name, a scenario file or a config.json."""
+def load(file: str | Path, mapping: Mapping[str, str] | None = None) -> Scenario:
+    """A model folder, a built-in's name, or a file. `mapping` says what a graph's attributes stand for."""
     path = Path(os.path.expanduser(file))
     if os.path.isfile(path / CONFIG_FILE):
+        _refuse_mapping(mapping, str(file))
         return Scenario.from_config(Source.read(path / CONFIG_FILE), _folder_name(path), ModelFolder(path))
     if (name := str(file).lower()) in builtin_names():
         path = data_folder("scenarios") / f"{name}.yaml"
@@ -32,32 +52,64 @@ def load(file: str | Path) -> Scenario:
             f"'{file}' is not a file or a built-in scenario; {suggestion(file, builtin_names())}"
         )
     name = _folder_name(path.parent) if path.name == CONFIG_FILE else _file_name(path.name)
-    return _scenario(read_bytes(path), str(path), name)
+    return _scenario(read(read_bytes(path), str(path)), name, mapping)
 
 
-def parse(data: bytes, filename: str) -> Scenario:
+def parse(data: bytes, filename: str, mapping: Mapping[str, str] | None = None) -> Scenario:
     """An upload. `filename` gives only its format and its name: nothing is opened or downloaded."""
-    scenario = _scenario(data, filename, _file_name(filename))
+    return uploaded(read(data, filename), mapping)
+
+
+def read(content: bytes, filename: str) -> Source | Network:
+    """The first half of `parse`: what the file says, before anything is made of it."""
+    if is_trace(content, filename):
+        raise InputError(
+            f"{filename}: a profiler's trace has times and no dependencies, so it cannot be run; "
+            "open it on the workbench's Import page to see its timeline"
+        )
+    suffix = PurePath(filename).suffix.lower()
+    if suffix in _GRAPH_READERS:
+        check_length(content, filename)
+        return _GRAPH_READERS[suffix](content, filename)
+    if suffix not in SUFFIXES:
+        raise InputError(f"{filename}: this kind of file is not read; give one of {', '.join(SUFFIXES)}")
+    source = Source.parse(content, filename)
+    return read_node_link(source) if "nodes" in source.data and "version" not in source.data else source
+
+
+def uploaded(contents: Source | Network, mapping: Mapping[str, str] | None = None) -> Scenario:
+    """The second half of `parse`."""
+    scenario = _scenario(contents, _file_name(contents.name), mapping)
     if scenario.settings.gpu not in PROFILES:
-        raise InputError(f"{filename}: settings.gpu: an upload opens no file; choose from {', '.join(PROFILES)}")
+        raise InputError(
+            f"{contents.name}: settings.gpu: an upload opens no file; choose from {', '.join(PROFILES)}"
+        )
     return scenario
 
 
-def _scenario(content: bytes, filename: str, name: str) -> Scenario:
-    if not filename.lower().endswith(SUFFIXES):
+def split_mapping(overrides: Mapping[str, Value]) -> tuple[dict[str, str], dict[str, Value]]:
+    """The `map.ATTRIBUTE` keys among `--set` options, and the settings that are left."""
+    mapping = {key.removeprefix(_MAP): str(v) for key, v in overrides.items() if key.startswith(_MAP)}
+    return mapping, {key: value for key, value in overrides.items() if not key.startswith(_MAP)}
+
+
+def _scenario(contents: Source | Network, name: str, mapping: Mapping[str, str] | None) -> Scenario:
+    if isinstance(contents, Network):
+        return import_graph(contents, name, mapping or {})
+    _refuse_mapping(mapping, contents.name)
+    if contents.data.keys() & {"model_type", "architectures", "hidden_size"}:
+        return Scenario.from_config(contents, name)
+    if not contents.data.keys() & {"version", *FORMS}:
         raise InputError(
-            f"{filename}: this kind of file is not read; "
-            f"give a scenario or a model's {CONFIG_FILE} ({', '.join(SUFFIXES)})"
+            f"{contents.name}: neither a scenario, which starts with `version: 1`, "
+            f"nor a {CONFIG_FILE}, which has a model_type, nor a node-link graph, which has nodes"
         )
-    source = Source.parse(content, filename)
-    if source.data.keys() & {"model_type", "architectures", "hidden_size"}:
-        return Scenario.from_config(source, name)
-    if not source.data.keys() & {"version", "model", "graph", "micro_ops"}:
-        raise InputError(
-            f"{filename}: neither a scenario, which starts with `version: 1`, "
-            f"nor a {CONFIG_FILE}, which has a model_type"
-        )
-    return Scenario.from_source(source, name)
+    return Scenario.from_source(contents, name)
+
+
+def _refuse_mapping(mapping: Mapping[str, str] | None, filename: str) -> None:
+    for key in mapping or ():
+        raise InputError(f"{filename}: {_MAP}{key}: only an imported graph has attributes; leave it out")
 
 
 def _file_name(filename: str) -> str:

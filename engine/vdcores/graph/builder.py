@@ -77,7 +77,9 @@ class Builder:
         """Rotates each head. `angles` is fp32 (sequences, head_dim): the cosines, then the sines."""
         return self.apply(name, ops.Rope(angles.columns), x, angles)
 
-    def attention(self, name: str, q: Tensor, k: Tensor, v: Tensor, cache: Tensor, position: Tensor) -> Tensor:
+    def attention(
+        self, name: str, q: Tensor, k: Tensor, v: Tensor, cache: Tensor, position: Tensor
+    ) -> Tensor:
         """Puts k and v in the cache at `position`, and attends to everything up to there."""
         op = ops.Attention(head_dim=cache.columns, group=q.columns // k.columns)
         return self.apply(name, op, q, k, v, cache, position)

@@ -56,4 +56,6 @@ class Tensor:
         if self.role is Role.INDEX and (
             values.dtype.kind not in "iu" or values.min() < 0 or values.max() >= self.limit
         ):
-            raise InputError(f"'{self.name}' takes integers from 0 to {self.limit - 1}, not {values.tolist()}")
+            raise InputError(
+                f"'{self.name}' takes integers from 0 to {self.limit - 1}, not {values.tolist()}"
+            )

@@ -12,4 +12,16 @@ from vdcores.ops.rms_norm import RmsNorm
 from vdcores.ops.rope import Rope
 from vdcores.ops.silu_mul import SiluMul
 
-__all__ = ["Add", "Argmax", "Attention", "Busy", "Copy", "Embedding", "Linear", "Op", "RmsNorm", "Rope", "SiluMul"]
+__all__ = [
+    "Add",
+    "Argmax",
+    "Attention",
+    "Busy",
+    "Copy",
+    "Embedding",
+    "Linear",
+    "Op",
+    "RmsNorm",
+    "Rope",
+    "SiluMul",
+]

@@ -65,10 +65,12 @@ class Stream:
     tensor: Tensor
     layout: Layout
     first_row: int
-    rows: int | Index
+    rows: int
     unit_bytes: int
+    filled: Index | None = None  # how many rows exist, if that is known only at run time
+    skipped: int = 0  # the rows before `first_row` that count towards `filled`
     appends: bool = False  # the op makes one more row
-    keeps: bool = False  # and this task is the one that stores it, after the streamed ones
+    keeps: bool = False  # and this task is the one that stores it, after the last that exists
 
 
 Access = Held | Lookup | Stream

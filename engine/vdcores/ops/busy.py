@@ -8,8 +8,8 @@ from vdcores.ops.base import Op, Result
 
 @dataclass(frozen=True)
 class Busy(Op):
-    """A synthetic micro-op. It occupies the compute core for as many nanoseconds as its instruction's `offset`
-    says, for each tile if it `streams` any. It has no operands, so it is no tensor op."""
+    """A synthetic micro-op, with no operands. It occupies the compute core for as many nanoseconds as its
+    instruction's `offset` says: for each tile, if it `streams` any."""
 
     mnemonic = "busy"
 

@@ -30,10 +30,16 @@ def describe(device: int) -> Gpu:
 
     facts = cupy.cuda.runtime.getDeviceProperties(device)
     name = facts["name"].decode()
-    sizes = {"sms": "multiProcessorCount", "shared_bytes": "sharedMemPerBlockOptin", "l2_bytes": "l2CacheSize"}
+    sizes = {
+        "sms": "multiProcessorCount",
+        "shared_bytes": "sharedMemPerBlockOptin",
+        "l2_bytes": "l2CacheSize",
+    }
     clock_ghz = cupy.cuda.Device(device).attributes["ClockRate"] / 1e6
     like = next((gpu for gpu in PROFILES.values() if gpu.name == name), H100)
-    return like.model_copy(update={"name": name, "clock_ghz": clock_ghz} | {field: facts[key] for field, key in sizes.items()})
+    return like.model_copy(
+        update={"name": name, "clock_ghz": clock_ghz} | {field: facts[key] for field, key in sizes.items()}
+    )
 
 
 def is_shared(device: int) -> bool | None:

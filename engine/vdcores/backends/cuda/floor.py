@@ -39,8 +39,12 @@ def read_bandwidth(device: int) -> float:
         share = min(_STREAM_BYTES, gpu.mem_info[0] // 2) // sms // 2**20
         data = cp.empty((share * sms, 2**20), np.uint8)
         data[...] = cp.asarray(np.random.default_rng(0).integers(0, 255, 2**20, np.uint8))
-        readers = [partial(_read_bulk, data, sms, *shape, by_turn) for shape in _BULK_SHAPES for by_turn in (0, 1)]
-        best_us = min(np.median(time_us(read, 3, cold=False)) for read in [*readers, partial(_read_plain, data)])
+        readers = [
+            partial(_read_bulk, data, sms, *shape, by_turn) for shape in _BULK_SHAPES for by_turn in (0, 1)
+        ]
+        best_us = min(
+            np.median(time_us(read, 3, cold=False)) for read in [*readers, partial(_read_plain, data)]
+        )
         return float(data.nbytes / best_us / 1e3)
 
 
@@ -51,7 +55,9 @@ def _kernel(name: str) -> cp.RawKernel:
 
 def _read_plain(data: Array) -> None:
     vectors = data.nbytes // 16
-    _kernel("stream_plain")((-(-vectors // (4 * _PLAIN_THREADS)),), (_PLAIN_THREADS,), (data, np.uint64(vectors)))
+    _kernel("stream_plain")(
+        (-(-vectors // (4 * _PLAIN_THREADS)),), (_PLAIN_THREADS,), (data, np.uint64(vectors))
+    )
 
 
 def _read_bulk(data: Array, sms: int, tile_bytes: int, depth: int, interleaved: int) -> None:

@@ -1,7 +1,7 @@
 """The C++ that is generated from the Python side: the instruction set, and a program's dispatch switch."""
 
 import dataclasses
-from enum import IntEnum, IntFlag
+from enum import Enum
 from typing import Any
 
 import numpy as np
@@ -26,14 +26,25 @@ _NUMBERS = (*(field.name for field in dataclasses.fields(SharedMemory)), "iterat
 ARGUMENT = np.dtype([(name, "u8") for name in _POINTERS] + [(name, "u4") for name in _NUMBERS])
 
 _CONSTANTS = {
-    isa: ("OPERAND_WARPS", "WARPS", "MAX_FRAMES", "STARVING_TILES", "BULK_STORE_BYTES", "MAX_PIECE_LOADS", "ADDRESS_UNIT", "FRAME_UNIT"),
+    isa: (
+        "OPERAND_WARPS",
+        "WARPS",
+        "MAX_FRAMES",
+        "STARVING_TILES",
+        "BULK_STORE_BYTES",
+        "MAX_PIECE_LOADS",
+        "ADDRESS_UNIT",
+        "FRAME_UNIT",
+    ),
     base: ("COMPUTE_WARPS", "EXCHANGE_BYTES", "SUMS_AT_ONCE"),
 }
 _TYPES = {BF16: "bf16", F32: "float", I32: "int"}
 
 
 def isa_header() -> str:
-    constants = [f"constexpr int {n} = {getattr(module, n)};" for module, names in _CONSTANTS.items() for n in names]
+    constants = [
+        f"constexpr int {n} = {getattr(module, n)};" for module, names in _CONSTANTS.items() for n in names
+    ]
     enums = {"STREAM": isa.Stream, "OP": isa.Opcode, "FLAG": isa.Flag, "AWAIT": isa.Await}
     return "\n".join(
         [
@@ -72,7 +83,7 @@ def _constants(number: int, routine: Routine) -> str:
     return f"struct Constants{number} {{ {' '.join(members)} }};"
 
 
-def _enum(prefix: str, members: type[IntEnum] | type[IntFlag]) -> str:
+def _enum(prefix: str, members: type[Enum]) -> str:
     values = ", ".join(f"{prefix}_{name} = {member.value}" for name, member in members.__members__.items())
     return f"enum {members.__name__} : u32 {{ {values} }};"
 
@@ -80,6 +91,11 @@ def _enum(prefix: str, members: type[IntEnum] | type[IntFlag]) -> str:
 def _struct(name: str, dtype: np.dtype[Any]) -> str:
     members = []
     for field in dtype.names or ():
-        kind = f"{_POINTERS[field]}*" if dtype is ARGUMENT and field in _POINTERS else f"u{8 * dtype[field].base.itemsize}"
+        kind = (
+            f"{_POINTERS[field]}*"
+            if dtype is ARGUMENT and field in _POINTERS
+            else f"u{8 * dtype[field].base.itemsize}"
+        )
         members.append(f"{kind} {field}{''.join(f'[{size}]' for size in dtype[field].shape)};")
-    return f"struct {name} {{ {' '.join(members)} }};\nstatic_assert(sizeof({name.split()[-1]}) == {dtype.itemsize});"
+    size_check = f"static_assert(sizeof({name.split()[-1]}) == {dtype.itemsize});"
+    return f"struct {name} {{ {' '.join(members)} }};\n{size_check}"

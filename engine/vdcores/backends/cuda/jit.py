@@ -38,13 +38,17 @@ def compile_engine(program: Program, trace: bool) -> Cubin:
     """The kernel with the ops that this program uses. Sizes, tiles and SM counts are not in it."""
     headers = {"isa.h": isa_header(), "routines.h": routines_header(program.symbols.routines)}
     tile_by_tile = (program.instructions["flags"] & Flag.MORE.value).any()
-    return compile_file("engine.cu", headers, TRACE=trace, TILE_BY_TILE=tile_by_tile, CACHE_CODE=program.shared.caches_code)
+    return compile_file(
+        "engine.cu", headers, TRACE=trace, TILE_BY_TILE=tile_by_tile, CACHE_CODE=program.shared.caches_code
+    )
 
 
 def compile_file(name: str, generated: dict[str, str], **macros: int) -> Cubin:
     folder = data_folder("cuda")
     source = (folder / name).read_text()
-    headers = {p.relative_to(folder).as_posix(): p.read_text() for p in sorted(folder.rglob("*.cuh"))} | generated
+    headers = {
+        p.relative_to(folder).as_posix(): p.read_text() for p in sorted(folder.rglob("*.cuh"))
+    } | generated
     options = [*_OPTIONS, *(f"-D{macro}={int(value)}" for macro, value in macros.items())]
     key = hashlib.sha256(repr((source, headers, options, nvrtc.getVersion())).encode()).hexdigest()
     path = user_cache_path("vdcores", ensure_exists=True) / f"{key}.cubin"
@@ -56,7 +60,9 @@ def compile_file(name: str, generated: dict[str, str], **macros: int) -> Cubin:
 
 
 def _nvrtc(name: str, source: str, headers: dict[str, str], options: list[str]) -> tuple[bytes, str]:
-    unit = nvrtc.createProgram(source, name, [h.encode() for h in headers.values()], [n.encode() for n in headers])
+    unit = nvrtc.createProgram(
+        source, name, [h.encode() for h in headers.values()], [n.encode() for n in headers]
+    )
     try:
         nvrtc.compileProgram(unit, options)
         # CuPy takes the last byte, a zero, for the end of a string and drops it.

@@ -21,7 +21,9 @@ from vdcores.gpus import Gpu
 from vdcores.graph.tensor import Array
 from vdcores.graph.weights import Weights
 
-DEADLINE_S = 2.0  # of a wait while no task ends anywhere; long enough to sit out other processes' turns on the GPU
+DEADLINE_S = (
+    2.0  # of a wait while no task ends anywhere; long enough to sit out other processes' turns on the GPU
+)
 _REPEATS = 50
 _PREFETCH_BYTES = 4096  # the kernel looks a little past the end of its streams
 
@@ -49,7 +51,7 @@ class CudaMachine(Machine):
         """Enqueues a step on the current stream."""
         return self._launcher(None)
 
-    def _launcher(self, trace: tuple[Array, Array] | None) -> Callable[[], None]:
+    def _launcher(self, trace: tuple[cp.ndarray, cp.ndarray] | None) -> Callable[[], None]:
         """`trace` is the records, and where each launch's streams start in them."""
         program, several = self.program, len(self.program.launches) > 1
         # A cooperative launch starts all blocks or none, so no SM waits for one that is not running.
@@ -57,7 +59,9 @@ class CudaMachine(Machine):
         kernel = cp.RawModule(path=str(path), enable_cooperative_groups=not several).get_function("engine")
         kernel.max_dynamic_shared_size_bytes = self.gpu.shared_bytes
         arguments = np.repeat(self._argument, len(program.launches))
-        arguments["entry"] = self._entries.data.ptr + program.launches["entry"].astype(int) * self._entries.strides[0]
+        arguments["entry"] = (
+            self._entries.data.ptr + program.launches["entry"].astype(int) * self._entries.strides[0]
+        )
         arguments["iteration"] = program.launches["iteration"]
         if trace:
             records, starts = trace
@@ -122,7 +126,9 @@ class CudaMachine(Machine):
 
     @cached_property
     def _argument(self) -> Array:
-        self._buffers = cp.asarray(np.array([buffer.data.ptr for buffer in self.memory], np.uint64))
+        self._buffers = cp.asarray(
+            np.array([cp.asarray(buffer).data.ptr for buffer in self.memory], np.uint64)
+        )
         cp.get_default_memory_pool().free_all_blocks()  # what laying out the weights took
         fields = asdict(self.program.shared) | {
             "code": self._code.data.ptr,
@@ -137,7 +143,9 @@ class CudaMachine(Machine):
         cp.cuda.get_current_stream().synchronize()
         if self._stalls.any():
             records = self._stalls[self._stalls > 0].tolist()
-            stalls = [Stall(record % 2**32, (record >> 32) % 2**24, Await(record >> 56)) for record in records]
+            stalls = [
+                Stall(record % 2**32, (record >> 32) % 2**24, Await(record >> 56)) for record in records
+            ]
             self._stalls.fill(0)
             self._abort.fill(0)
             raise stuck_error(self.steps(), stalls)

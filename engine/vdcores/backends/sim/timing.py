@@ -1,13 +1,15 @@
 """Predicting when each micro-op of a step runs."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
-from vdcores.backends.sim.events import WORK, Rules, run_launch
+from vdcores.backends.sim.events import run_launch
+from vdcores.backends.sim.lanes import LANE, RULES, WORK, Record, State
 from vdcores.backends.stuck import Stall, stuck_error
 from vdcores.compiler.decode import Steps
-from vdcores.compiler.isa import BULK_STORE_BYTES, POLLS, Await, Flag, Opcode
+from vdcores.compiler.isa import BULK_STORE_BYTES, OPERAND_WARPS, POLLS, Await, Flag, Opcode, Stream
 from vdcores.gpus import Gpu
 from vdcores.graph.tensor import Array
 
@@ -40,27 +42,39 @@ class Simulation:
         waits = over.writers, over.starts, over.first, over.stop, over.covered
         times = np.zeros((steps.micro_ops.sum(), 4), np.int64)
         ended, waiter, order = np.full(len(steps), -1.0), np.full(len(steps), -1), np.zeros(len(steps), int)
-        begin = end = 0.0
-        done = 0
-        for at, stops in zip(steps.launch_starts.T, steps.launch_starts.T[1:], strict=False):
-            at, stops = at.copy(), stops.copy()
-            lanes, count = run_launch(self.work, at, stops, waits, rules, begin, times, ended, waiter, order[done:])
+        begin, end, done = 0.0, 0.0, 0
+        for firsts, stops in pairwise(steps.launch_starts.T):
+            state = self._idle(ended, waiter)
+            lanes = state.lanes
+            lanes["step"], lanes["stop"], lanes["reached"] = firsts, stops, begin
+            count = run_launch(self.work, state, waits, rules, times, order[done:])
             if len(left := lanes[lanes["step"] < stops]):
-                stalls = zip(steps.pc[left["step"]], steps.iteration[left["step"]], left["awaited"], strict=True)
-                raise stuck_error(steps, [Stall(pc, iteration, Await(what)) for pc, iteration, what in stalls])
+                stalls = zip(
+                    steps.pc[left["step"]], steps.iteration[left["step"]], left["awaited"], strict=True
+                )
+                raise stuck_error(
+                    steps, [Stall(pc, iteration, Await(what)) for pc, iteration, what in stalls]
+                )
             end = ended[order[done : done + count]].max()
             begin, done = end + gpu.rates.relaunch_ns, done + count
         return Prediction(times, order, float(end + gpu.rates.launch_ns) / 1e3)
 
-    def _rules(self, gpu: Gpu) -> Rules:
-        program, rates = self.steps.program, {name: float(value) for name, value in gpu.rates}
-        rates["fetch_ns"] *= not program.shared.caches_code
-        rates["walk_ns"] += rates["fetch_ns"]
+    def _idle(self, ended: Array, waiter: Array) -> State:
+        sms, shared = self.steps.program.sms, self.steps.program.shared
+        lanes, (landed, freed) = np.zeros(sms * len(Stream), LANE), np.zeros((2, sms, shared.slots))
+        handed, warps = np.zeros((len(lanes), shared.frames)), np.zeros((sms, OPERAND_WARPS))
+        return State(lanes, handed, landed, freed, np.zeros(sms), warps, np.zeros(1), ended, waiter)
+
+    def _rules(self, gpu: Gpu) -> Record:
+        program, shared, rates = self.steps.program, self.steps.program.shared, gpu.rates.model_dump()
+        rates["fetch_ns"] *= not shared.caches_code
         bytes_per_ns = gpu.bytes_per_ns * rates["stream_share"]
-        if not self.cold and sum(buffer.size for buffer in program.symbols.buffers) < _KEPT_IN_L2 * gpu.l2_bytes:
+        held = sum(buffer.size for buffer in program.symbols.buffers)
+        if not self.cold and held < _KEPT_IN_L2 * gpu.l2_bytes:
             bytes_per_ns *= rates["l2_speed_up"]
             rates["memory_latency_ns"] /= rates["l2_speed_up"]
-        return Rules(program.shared.slots, program.shared.frames, program.shared.slot_bytes / 1024, bytes_per_ns, **rates)
+        row = shared.slots, shared.frames, shared.slot_bytes / 1024, bytes_per_ns, *rates.values()
+        return np.array([row], RULES)[0]
 
     def _cost_ops(self, gpu: Gpu) -> None:
         work, steps = self.work, self.steps
@@ -82,7 +96,9 @@ def _work(steps: Steps) -> Array:
     for name in "tile_bytes", "first_warp", "warps", "in_flight":
         work[name] = code[name]
     work["tagged"] = np.isin(opcode, POLLS)
-    word_by_word = (opcode == Opcode.STORE_TAGGED) | (opcode == Opcode.STORE) & (steps.size < BULK_STORE_BYTES)
+    word_by_word = (opcode == Opcode.STORE_TAGGED) | (opcode == Opcode.STORE) & (
+        steps.size < BULK_STORE_BYTES
+    )
     work["trips"] = -(-rows * code["pieces"] // np.maximum(code["warps"], 1)) + word_by_word
     loads = np.flatnonzero(np.isin(opcode, (Opcode.LOAD, Opcode.LOAD_TILES)))
     work["shared"][loads] = True

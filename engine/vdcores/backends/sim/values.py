@@ -17,7 +17,9 @@ class Values:
         self.steps, self.memory, self.tag = steps, memory, tag
         shared, sms = steps.program.shared, steps.program.sms
         self.frames = np.full((sms, shared.frames, shared.frame_bytes), _POISON, np.uint8)
-        self.runs: list[deque[Array]] = [deque() for _ in range(sms)]  # of tiles, waiting for the compute core
+        self.runs: list[deque[Array]] = [
+            deque() for _ in range(sms)
+        ]  # of tiles, waiting for the compute core
         self.taken: list[list[Array]] = [[] for _ in range(sms)]  # by the op that it is running
 
     def execute(self, order: Array) -> None:

@@ -25,7 +25,9 @@ from vdcores.graph.tensor import Array
 from vdcores.settings import Settings
 
 
-def lower_dag(graph: MicroOpGraph, sms: int, tile_bytes: dict[str, int], settings: Settings, gpu: Gpu) -> MicroGraph:
+def lower_dag(
+    graph: MicroOpGraph, sms: int, tile_bytes: dict[str, int], settings: Settings, gpu: Gpu
+) -> MicroGraph:
     _check_pins(graph, sms)
     names, named = graph.labels
     costs = Costs.of(graph, np.array([tile_bytes[name] for name in names])[named], gpu.clock_ghz)

@@ -1,0 +1,233 @@
+"""The GPU's rules for slots, frames, gates and tags, one function for each stream.
+
+Each function times the next micro-op of a lane (SM * 4 + stream) in the lane's `turn`, `start` and `end`.
+It returns GO; or the Await that holds the lane up; or LATER, if the micro-op would use device memory after
+`now`, since memory is one queue that serves all SMs in order of time.
+"""
+
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+
+from vdcores.compiler.isa import OPERAND_WARPS, STARVING_TILES, Await, Stream
+from vdcores.gpus import Rates
+from vdcores.graph.tensor import Array
+
+GO, LATER = 0, -1
+_TILES, _OPERANDS, _COMPUTE, _STORE = map(int, Stream)
+_TAG, _FOR_OPERANDS, _TILE, _RESULT, _FRAME, _SLOT, _GATE = map(int, Await)
+_STORE_BYTES_PER_NS = 8.0  # of one warp's ordinary stores
+
+Record = Any  # a row of one of the types below, whose fields Numba gives as attributes
+Waits = tuple[Array, Array, Array, Array, Array]  # of HandOvers: writers, starts, first, stop, covered
+
+
+def _record(counts: str, reals: str, flags: str = "") -> np.dtype[Any]:
+    kinds = {"i8": counts, "f8": reals, "?": flags}
+    return np.dtype([(name, kind) for kind, names in kinds.items() for name in names.split()], align=True)
+
+
+# A step. `span` is its first micro-op; `trips` counts a warp's round trips, and is 0 for a bulk copy;
+# `shared` says that another step loads the same bytes first.
+WORK = _record(
+    "span micro_ops bytes tile_bytes first_warp warps in_flight trips",
+    "once_ns tile_ns last_tile_ns",
+    "first last gate more boost tagged shared",
+)
+# `tile` is within the step; `tiles`, `tasks` and `gates` count all that the lane is done with.
+LANE = _record("step stop tile tiles tasks gates awaited next_waiter", "reached turn start end")
+RULES = _record("slots frames", " ".join(["slot_kb", "bytes_per_ns", *Rates.model_fields]))
+
+
+class State(NamedTuple):
+    """All but `lanes` and `waiter` hold times."""
+
+    lanes: Array
+    handed: Array  # [lane, frame]
+    landed: Array  # [SM, slot]
+    freed: Array
+    port: Array  # [SM]: when its way to memory is free
+    warps: Array  # [SM, operand warp]
+    memory: Array  # [0]
+    ended: Array  # [step]
+    waiter: Array  # [step]: the first of a list of lanes that poll for it
+
+
+# Counting references to the state's arrays would take most of the time, and nothing here allocates.
+_UNCOUNTED: dict[str, Any] = {"_nrt": False}
+_helper = numba.njit(cache=True, **_UNCOUNTED)
+
+
+@_helper
+def load_tile(state: State, lane: int, w: Record, rules: Record, now: float) -> int:
+    me, operands, taker, sm = (
+        state.lanes[lane],
+        state.lanes[lane + _OPERANDS],
+        state.lanes[lane + _COMPUTE],
+        lane // 4,
+    )
+    gated, size = w.gate and me.tile == 0, min(w.bytes - me.tile * w.tile_bytes, w.tile_bytes)
+    if gated:
+        if operands.gates <= me.gates:
+            return _GATE
+        me.turn = me.start = me.end = max(me.turn, _latest(state.warps[sm]) + rules.signal_ns)
+    if size:
+        if me.tiles >= taker.tiles + rules.slots:
+            return _SLOT
+        me.turn = max(me.turn, state.freed[sm, me.tiles % rules.slots] + rules.signal_ns)
+        behind = me.tiles - w.in_flight - min(STARVING_TILES, rules.slots)
+        starving = behind < 0 or (behind < taker.tiles and state.freed[sm, behind % rules.slots] <= me.turn)
+        oldest = me.tiles - w.in_flight - (w.boost and starving)
+        me.start = max(me.turn, state.landed[sm, oldest % rules.slots] + rules.signal_ns)
+        if me.start > now:
+            return LATER
+        me.end = max(
+            _transfer(state, sm, me.start, size, w.shared, rules),
+            state.landed[sm, (me.tiles - 1) % rules.slots],
+        )
+        state.landed[sm, me.tiles % rules.slots] = me.end
+        me.tiles += 1
+    me.gates += gated
+    return GO
+
+
+@_helper
+def load_operand(state: State, lane: int, w: Record, rules: Record, now: float, waits: Waits) -> int:
+    me, sm = state.lanes[lane], lane // 4
+    if me.gates > state.lanes[lane - _OPERANDS].gates:
+        return _GATE
+    warps, first, reached = state.warps[sm], w.first_warp + me.tasks % rules.frames, me.reached
+    for warp in range(first, first + max(w.warps, 1)):
+        reached = me.turn = max(reached, warps[warp % OPERAND_WARPS])
+    if me.tasks >= rules.frames:
+        if state.lanes[lane - _OPERANDS + _STORE].tasks <= me.tasks - rules.frames:
+            return _FRAME
+        me.turn = max(
+            reached, state.handed[lane - _OPERANDS + _STORE, me.tasks % rules.frames] + rules.signal_ns
+        )
+    me.start = me.end = me.turn
+    if w.tagged:
+        written, missing = _written(me.step, waits, state.ended)
+        if missing >= 0:
+            me.next_waiter, state.waiter[missing] = state.waiter[missing], lane
+        if missing != -1:
+            return _TAG
+        me.start = max(me.turn, written + rules.store_ns)
+    if me.start > now and w.warps:
+        return LATER
+    if w.tagged:
+        flying_kb = 0.0
+        for landed in state.landed[sm]:
+            flying_kb += (landed > me.start) * rules.slot_kb
+        me.end = (
+            me.start
+            + w.trips * (rules.poll_ns + flying_kb * rules.poll_ns_per_kb)
+            + 2 * w.bytes / rules.poll_bytes_per_ns
+        )
+    elif w.warps:
+        me.end = _transfer(state, sm, me.start, w.bytes, w.shared, rules)
+    for warp in range(first, first + max(w.warps, 1)):
+        warps[warp % OPERAND_WARPS] = me.end + rules.signal_ns * (not w.last)
+    me.reached = me.turn if w.first and not w.micro_ops else reached if w.first else me.reached
+    me.gates += w.gate and w.last
+    return GO
+
+
+@_helper
+def compute(state: State, lane: int, w: Record, rules: Record) -> int:
+    me, base, sm = state.lanes[lane], lane - _COMPUTE, lane // 4
+    if w.first and me.tile == 0:
+        if state.lanes[base + _OPERANDS].tasks <= me.tasks:
+            return _FOR_OPERANDS
+        me.turn = me.start = max(
+            me.turn, state.handed[base + _OPERANDS, me.tasks % rules.frames] + rules.signal_ns
+        )
+    slot, streams = me.tiles % rules.slots, w.tile_bytes and w.bytes
+    if streams:
+        if me.tiles >= state.lanes[base + _TILES].tiles:
+            return _TILE
+        me.start = max(me.turn, state.landed[sm, slot] + rules.signal_ns)
+    me.end = me.start + (w.once_ns + w.last_tile_ns if me.tile >= w.micro_ops - 1 else w.tile_ns)
+    if streams:
+        state.freed[sm, slot] = me.end
+        me.tiles += 1
+    return GO
+
+
+@_helper
+def store(state: State, lane: int, w: Record, rules: Record, now: float) -> int:
+    me, giver = state.lanes[lane], lane - _STORE + _COMPUTE
+    if w.first:
+        if state.lanes[giver].tasks <= me.tasks:
+            return _RESULT
+        me.turn = me.start = me.end = max(
+            me.turn, state.handed[giver, me.tasks % rules.frames] + rules.signal_ns
+        )
+    if w.trips:  # not a bulk copy
+        me.end += rules.signal_ns + w.bytes / _STORE_BYTES_PER_NS
+    elif w.micro_ops:
+        if me.start > now:
+            return LATER
+        me.end = _transfer(state, lane // 4, me.start, w.bytes, False, rules) - rules.memory_latency_ns / 2
+    return GO
+
+
+@_helper
+def advance(state: State, lane: int, w: Record, rules: Record) -> bool:
+    """Goes on to the lane's next micro-op. Returns whether the one that ran was the last of its step."""
+    me, stream = state.lanes[lane], lane % 4
+    me.tile += 1
+    if stream == _TILES:
+        me.reached = me.start + rules.issue_ns
+    elif stream != _OPERANDS:  # whose other warps do not wait for this load
+        me.reached = me.end
+    if me.tile < w.micro_ops:
+        return False
+    if stream == _OPERANDS:
+        me.reached += rules.walk_ns
+    elif stream != _TILES and not w.more:
+        me.reached += rules.dispatch_ns
+    me.reached += rules.fetch_ns
+    if w.last:
+        loaded = _latest(state.warps[lane // 4])
+        state.handed[lane, me.tasks % rules.frames] = loaded if stream == _OPERANDS else me.end
+        me.tasks += 1
+    state.ended[me.step] = me.end
+    me.tile, me.step = 0, me.step + 1
+    return True
+
+
+@_helper
+def _transfer(state: State, sm: int, start: float, size: int, in_l2: bool, rules: Record) -> float:
+    """When a bulk copy ends."""
+    done = state.port[sm] = max(state.port[sm], start) + size / rules.sm_bytes_per_ns
+    if in_l2:
+        return done + rules.memory_latency_ns / rules.l2_speed_up
+    state.memory[0] = max(state.memory[0], start) + size / rules.bytes_per_ns
+    return (
+        max(done, state.memory[0]) + rules.memory_latency_ns + np.random.exponential(rules.memory_jitter_ns)
+    )
+
+
+@_helper
+def _written(step: int, waits: Waits, ended: Array) -> tuple[float, int]:
+    """When the stores that a poll needs ended, and one that has not: -1 if none, -2 if one is missing."""
+    writers, read_starts, first_writer, stop_writer, covered = waits
+    latest = 0.0
+    for row in range(read_starts[step + 1] - 1, read_starts[step] - 1, -1):
+        if not covered[row]:
+            return 0.0, -2
+        for at in range(stop_writer[row] - 1, first_writer[row] - 1, -1):  # the last to end, most likely
+            if ended[writers[at]] < 0:
+                return 0.0, writers[at]
+            latest = max(latest, ended[writers[at]])
+    return latest, -1
+
+
+@_helper
+def _latest(times: Array) -> float:
+    latest = 0.0
+    for time in times:
+        latest = max(latest, time)
+    return latest
