@@ -23,7 +23,7 @@ from vdcores.settings import Settings
 _REPEATS = 20
 _ITERATIONS = 5
 _PROBE = 0.1  # the change in a rate's logarithm from which its effect is estimated
-_PULL = 0.02  # towards the default rates; it settles those that the workloads cannot tell apart
+_PULL = 0.06  # towards the default rates; it settles those that the workloads cannot tell apart
 
 
 @dataclass(frozen=True)
@@ -104,6 +104,8 @@ def probes() -> Iterator[Probe]:
             lambda s: _decoder(s, "llama", 3072, 128, 2),
             (*common, *programs[:3], "context=3000", "batch=6"),
         ),
+        "long chain": (lambda _: _chain(7168, 8), ("granularity=32KB", "mode=coupled")),
+        "deep decoder": (lambda s: _decoder(s, "qwen2", 1536, 128, 16), ("granularity=32KB", "mode=kernels")),
         "copy": (lambda _: _copy(3 * 2**23), ("granularity=8KB", "granularity=32KB", "buffer=64KB")),
     }
     for name, (make, changes) in groups.items():

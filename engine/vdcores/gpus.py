@@ -14,23 +14,24 @@ _MAX_FILE_BYTES = 2**16
 class Rates(Record):
     """The simulator's constants, which `vdcores calibrate` fits to measured latencies."""
 
-    stream_share: PositiveFloat = 0.99  # of the best read bandwidth, that the engine's accesses can reach
+    stream_share: PositiveFloat = 0.98  # of the best read bandwidth, that the engine's accesses can reach
     sm_bytes_per_ns: PositiveFloat = 80  # the most that one SM takes in
     memory_latency_ns: PositiveFloat = 550  # of a bulk copy, with no queue
     memory_jitter_ns: PositiveFloat = 100  # the mean of a random addition to that
     l2_speed_up: PositiveFloat = 1.7  # of bandwidth and latency, for data that is in L2
     issue_ns: PositiveFloat = 250  # between one tile's copy and the next
-    store_ns: PositiveFloat = 400  # until a store is visible to other SMs
-    poll_ns: PositiveFloat = 350  # a round trip to L2 from an idle SM
-    poll_ns_per_kb: PositiveFloat = 5  # more, for each KB that the SM has in flight
-    poll_bytes_per_ns: PositiveFloat = 80
-    signal_ns: PositiveFloat = 70  # from an arrival on an mbarrier to its waiter running
-    dispatch_ns: PositiveFloat = 130  # from one instruction to the next
-    walk_ns: PositiveFloat = 100  # for an operand warp to pass an instruction by
+    store_ns: PositiveFloat = 600  # until a store is visible to other SMs
+    poll_ns: PositiveFloat = 330  # a round trip to L2 from an idle SM
+    poll_ns_per_kb: PositiveFloat = 8  # more, for each KB that the SM has in flight
+    poll_bytes_per_ns: PositiveFloat = 120
+    signal_ns: PositiveFloat = 50  # from an arrival on an mbarrier to its waiter running
+    dispatch_ns: PositiveFloat = 150  # from one instruction to the next
+    walk_ns: PositiveFloat = 150  # for an operand warp to pass an instruction by
     fetch_ns: PositiveFloat = 100  # more, for an instruction that is not in shared memory
+    first_use_ns: PositiveFloat = 300  # to fetch an op's code, the first time that an SM runs it
     op_ghz: PositiveFloat = 1.98  # turns an op's cycles into time
     tile_ghz: PositiveFloat = 1.98  # and its tiles' cycles
-    launch_ns: PositiveFloat = 7000  # of a step, before and after its micro-ops
+    launch_ns: PositiveFloat = 6500  # of a step, before and after its micro-ops
     relaunch_ns: PositiveFloat = 3000  # between the launches of a step
 
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-
 from tests.workloads import chain, compiled, small_decoder
+
 from vdcores import runner
 from vdcores.compiler.decode import decode
 from vdcores.compiler.disassemble import disassemble
@@ -88,5 +88,11 @@ def test_the_disassembly_shows_streams_loops_and_indirect_addresses():
     program = compiled(small_decoder(), sms=1)
     text = disassemble(program)
     assert len(text.splitlines()) == len(program.instructions) + len(Stream)
-    for part in "SM 0, store:", "3 passes", "set r0..r0 <- tokens", "embed_tokens.weight[0 + r0*400]", "clamp(r1*":
+    for part in (
+        "SM 0, store:",
+        "3 passes",
+        "set r0..r0 <- tokens",
+        "embed_tokens.weight[0 + r0*400]",
+        "clamp(r1*",
+    ):
         assert part in text

@@ -1,8 +1,8 @@
 """Each way of breaking a valid program is caught, by name."""
 
 import pytest
-
 from tests.workloads import compiled, edited, find, small_decoder
+
 from vdcores.compiler.isa import Flag, Opcode
 from vdcores.compiler.verify import verify
 from vdcores.errors import RunError
@@ -17,14 +17,39 @@ def without(flag):
 @pytest.mark.parametrize(
     ("opcode", "operator", "change", "message"),
     [
-        ("load_tagged", "down", lambda _: {"opcode": Opcode.LOAD}, "'down' .* does not wait for store_tagged of 'silu'"),
-        ("linear", "gate", without(Flag.SYNC), "linear in 'gate' .* does not wait for rms_norm in 'mlp_norm'"),
+        (
+            "load_tagged",
+            "down",
+            lambda _: {"opcode": Opcode.LOAD},
+            "'down' .* does not wait for store_tagged of 'silu'",
+        ),
+        (
+            "linear",
+            "gate",
+            without(Flag.SYNC),
+            "linear in 'gate' .* does not wait for rms_norm in 'mlp_norm'",
+        ),
         ("linear", "down", without(Flag.FIRST), "no task on the other side of its frame"),
         ("load_tiles", "down", without(Flag.GATE), "waits at a gate"),
         ("store_tagged", "silu", lambda _: {"bytes": 8}, "'down' .* waits for data that no store writes"),
-        ("store_tagged", "silu", lambda _: {"loop_stride": 0}, "'silu' .* writes over store_tagged of 'silu'"),
-        ("load_tiles", "up", lambda one: {"offset": one["offset"] + 2**20}, "'up' .* past the end of its buffer"),
-        ("load", "embed", lambda one: {"stride": one["stride"] + 16}, "'embed' .* past the end of its buffer"),
+        (
+            "store_tagged",
+            "silu",
+            lambda _: {"loop_stride": 0},
+            "'silu' .* writes over store_tagged of 'silu'",
+        ),
+        (
+            "load_tiles",
+            "up",
+            lambda one: {"offset": one["offset"] + 2**20},
+            "'up' .* past the end of its buffer",
+        ),
+        (
+            "load",
+            "embed",
+            lambda one: {"stride": one["stride"] + 16},
+            "'embed' .* past the end of its buffer",
+        ),
         ("load_tiles", "up", lambda _: {"bytes": 512}, "does not agree with the other side of the ring"),
         ("load_tiles", "up", lambda _: {"tile_bytes": 2**17}, "tiles larger than a slot"),
         ("load", "mlp_norm", lambda _: {"frame": 0}, "'mlp_norm' .* writes over"),

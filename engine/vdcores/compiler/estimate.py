@@ -75,7 +75,10 @@ class StepModel:
                 trip_ns = rates.memory_latency_ns + size / rates.sm_bytes_per_ns
                 limits = size * self.sms / gpu.bytes_per_ns, rates.issue_ns, trip_ns * tile / flying
                 load_ns = sum(limit**_SHARPNESS for limit in limits) ** (1 / _SHARPNESS)
-                tile_ns = float(op.tile_cycles(np.array(size))) / rates.tile_ghz
+                tile_ns = (
+                    float(op.tile_cycles(np.array(size), np.array(work.node.inputs[0].columns)))
+                    / rates.tile_ghz
+                )
                 ahead = (slots - 1) * (self.settings.mode == "decoupled" and self.settings.flows)
                 loaded = max(loaded, computed - (ahead - flying / tile) * load_ns) + count * load_ns
                 computed = max(

@@ -72,7 +72,9 @@ def _operands_are_ready(steps: Steps) -> None:
     first, stop = overlaps(writes, reads)
     _refuse(steps, reads["step"][stop <= first], "reads a part of its frame that nothing writes")
     maker, syncs = writes["step"][first], np.cumsum(code["flags"] & Flag.SYNC.value > 0)
-    for at in np.flatnonzero((steps.stream[maker] == Stream.COMPUTE) & (syncs[maker] >= syncs[reads["step"]]))[:1]:
+    for at in np.flatnonzero(
+        (steps.stream[maker] == Stream.COMPUTE) & (syncs[maker] >= syncs[reads["step"]])
+    )[:1]:
         _refuse(steps, reads["step"][at:], f"does not wait for {steps.describe(maker[at])}")
 
 

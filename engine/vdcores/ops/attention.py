@@ -119,10 +119,10 @@ class Attention(Op):
         return [result.reshape(1, -1), POSITIONS.pack(np.concatenate([k, v]), np)]
 
     def cycles(self, elements: Array) -> Array:
-        return 1800 + elements / 2
+        return 1400 + 1.5 * elements
 
-    def tile_cycles(self, tile_bytes: Array) -> Array:
-        return 200 + tile_bytes / 100
+    def tile_cycles(self, tile_bytes: Array, input_columns: Array) -> Array:
+        return 240 + tile_bytes / 80
 
 
 def _appended(cache: Array, k: Array, v: Array) -> Array:
@@ -162,4 +162,4 @@ class AttentionMerge(Op):
         return [Held(inputs[0], Region(region.rows, range(task * width, (task + 1) * width)))]
 
     def cycles(self, elements: Array) -> Array:
-        return 300 + 30 * self.parts + 0 * elements
+        return 400 + 38 * self.parts + 0 * elements

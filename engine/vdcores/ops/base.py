@@ -131,13 +131,13 @@ class Op(ABC):
         return self.cycles(code["operand_columns"].max(1).astype(int) * code["rows"]) / clock_ghz
 
     def tile_ns(self, code: Array, tile_bytes: Array, clock_ghz: float) -> Array:
-        return self.tile_cycles(tile_bytes) / clock_ghz
+        return self.tile_cycles(tile_bytes, code["operand_columns"][:, 1].astype(int)) / clock_ghz
 
     def cycles(self, elements: Array) -> Array:
         """Estimated clock cycles apart from tiles, given the size of the largest operand."""
-        return 250 + elements / 4
+        return 190 + elements / 6
 
-    def tile_cycles(self, tile_bytes: Array) -> Array:
+    def tile_cycles(self, tile_bytes: Array, input_columns: Array) -> Array:
         return 0 * tile_bytes
 
 

@@ -28,4 +28,4 @@ class Busy(Op):
         return super().once_ns(code, clock_ghz) + np.where(self.streams, 0, code["offset"])
 
     def tile_ns(self, code: Array, tile_bytes: Array, clock_ghz: float) -> Array:
-        return np.where(self.streams, code["offset"] + 100 / clock_ghz, 0)
+        return np.where(self.streams, code["offset"] + 220 / clock_ghz, 0)

@@ -17,4 +17,4 @@ class Copy(Op):
         return inputs[0]
 
     def cycles(self, elements: Array) -> Array:
-        return 200 + elements / 30
+        return 160 + elements / 28

@@ -7,7 +7,7 @@ from vdcores.graph.tensor import BF16, F32, Array, Role, Tensor
 from vdcores.ops import base
 from vdcores.ops.base import Access, Fusion, Held, Op, Region, Result, Stream
 
-_UNROLLED_BYTES = 16 * 1024  # of a tile; what is left over goes a chunk at a time, at half the speed
+_PASS_BYTES = 16 * 1024
 
 
 @dataclass(frozen=True)
@@ -55,8 +55,12 @@ class Linear(Op):
         return [self.apply(x, weight, *bias)]
 
     def cycles(self, elements: Array) -> Array:
-        return 250 + 0 * elements
+        return 500 + 0 * elements
 
-    def tile_cycles(self, tile_bytes: Array) -> Array:
-        unrolled, rest = np.divmod(tile_bytes, _UNROLLED_BYTES)
-        return 300 + (unrolled + 2 * rest / _UNROLLED_BYTES) * (200 + 25 * self.rows)
+    def tile_cycles(self, tile_bytes: Array, input_columns: Array) -> Array:
+        """A pass takes up to 16 KB of one block. Only a full one is unrolled."""
+        block = -(-input_columns // FRAGMENTS.COLUMNS) * FRAGMENTS.CHUNK_BYTES
+        run = np.clip(tile_bytes, 1, block)
+        full, rest = np.divmod(run, _PASS_BYTES)
+        passes = full * (190 + 12 * self.rows) + (rest > 0) * 150 + -(-rest * 4 // _PASS_BYTES) * 80
+        return 330 + tile_bytes / run * passes + tile_bytes / block * 130

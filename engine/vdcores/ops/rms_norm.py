@@ -45,4 +45,7 @@ class RmsNorm(Op):
         return base.EXCHANGE_BYTES
 
     def cycles(self, elements: Array) -> Array:
-        return 400 + elements / 10
+        whole_rows = self.width > 256  # which take all warps, one after the other
+        return (
+            480 * np.maximum(elements / self.width, 1) + elements / 12 if whole_rows else 330 + elements / 12
+        )

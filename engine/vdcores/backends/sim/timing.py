@@ -82,6 +82,7 @@ class Simulation:
             code, op = steps.code[ours], routine.op
             last_tile = steps.size[ours] - (steps.micro_ops[ours] - 1) * code["tile_bytes"]
             work["once_ns"][ours] = op.once_ns(code, gpu.rates.op_ghz) * ~work["more"][ours]
+            work["once_ns"][ours[np.diff(steps.sm[ours], prepend=-1) > 0]] += gpu.rates.first_use_ns
             work["tile_ns"][ours] = op.tile_ns(code, code["tile_bytes"], gpu.rates.tile_ghz)
             work["last_tile_ns"][ours] = op.tile_ns(code, last_tile, gpu.rates.tile_ghz)
 
