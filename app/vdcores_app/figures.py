@@ -1,12 +1,15 @@
 """A run's figures in words, the same on the command line and on the pages."""
 
 from collections.abc import Mapping
-from typing import NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from vdcores.analysis.breakdown import Breakdown, key
-from vdcores.analysis.compare import Comparison
+from vdcores.analysis.compare import Comparison, Difference
 from vdcores.analysis.run import Summary
 from vdcores_app.charts.legend import CAUSES, FINISHED, LANES
+
+if TYPE_CHECKING:
+    from vdcores.sweep import Point, Sweep
 
 T = TypeVar("T")
 
@@ -50,6 +53,11 @@ def cost_notes(synthetic: bool, costs_assumed: int, costs: int) -> list[str]:
 def notes(summary: Summary) -> list[str]:
     """What a reader must know beside whether the run was measured."""
     return cost_notes(summary.synthetic, summary.costs_assumed, summary.costs)
+
+
+def source(summary: Summary) -> str:
+    """`basis`, and on what."""
+    return ", ".join([provenance(summary), *notes(summary)])
 
 
 def basis(summary: Summary) -> str:
@@ -148,6 +156,58 @@ def verdict(comparison: Comparison) -> str:
         return f"A tie ({basis}): the {change} between them is within {doubt}, {duration(latency.margin_us)}."
     ratio = max(latency.a_us, latency.b_us) / min(latency.a_us, latency.b_us)
     return f"B is {ratio:.2f} times {latency.verdict} than A, by {change} ({basis})."
+
+
+def changed_settings(comparison: Comparison) -> list[tuple[str, ...]]:
+    """Setting, A, B and a remark."""
+    tables = {"": comparison.settings, "chosen by auto": comparison.resolved}
+    return [(name, *map(setting, pair), why) for why, table in tables.items() for name, pair in table.items()]
+
+
+def differences(table: Mapping[str, Difference]) -> list[tuple[str, ...]]:
+    """Name, A, B, the change, and whether that is a tie."""
+    return [
+        (
+            name,
+            f"{row.a_us:,.2f}",
+            f"{row.b_us:,.2f}",
+            f"{row.change_us:+,.2f}",
+            "tie" * (row.verdict == "tie"),
+        )
+        for name, row in table.items()
+    ]
+
+
+def sweep_table(sweep: "Sweep") -> tuple[tuple[str, ...], list[tuple[str, ...]]]:
+    """A header, and a row for each point."""
+    header = (
+        *sweep.best.settings,
+        "latency",
+        "give or take",
+        "of floor",
+        "overlap",
+        "micro-ops",
+        "program",
+        "",
+    )
+    return header, [(*map(str, point.settings.values()), *_cells(sweep, point)) for point in sweep.points]
+
+
+def _cells(sweep: "Sweep", point: "Point") -> tuple[str, ...]:
+    summary, best = point.summary, sweep.best.summary
+    if not (summary and best):
+        return (*[""] * 6, f"cannot run: {point.error}")
+    standing = "tie" if sweep.ties(point) else f"{summary.latency_us / best.latency_us - 1:+.1%}"
+    remarks = ["best" if point is sweep.best else standing, *([point.trace.name] if point.trace else [])]
+    return (
+        duration(summary.latency_us),
+        duration(summary.uncertainty_us(summary.latency_us)),
+        f"{summary.floor_us / summary.latency_us:.0%}",
+        f"{summary.overlap:.0%}",
+        f"{summary.micro_ops:,}",
+        size(summary.program_bytes),
+        ", ".join(remarks),
+    )
 
 
 def setting(value: object) -> str:

@@ -2,7 +2,7 @@
 
 import typer
 
-from vdcores_app.cli import calibrate, check, compare, generate, run, sweep, ui
+from vdcores_app.cli import calibrate, check, compare, export, generate, run, sweep, ui
 
 app = typer.Typer(
     help="Decoupled load, compute and store virtual cores: compile, run and look at a GPU workload.",
@@ -19,6 +19,7 @@ for command in (
     generate.generate,
     sweep.sweep,
     compare.compare,
+    export.export,
     calibrate.calibrate,
 ):
     app.command()(command)

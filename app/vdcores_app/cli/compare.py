@@ -43,18 +43,13 @@ def _print(comparison: "Comparison", a: Path, b: Path) -> None:
 
     runs = {"A": (a, comparison.a), "B": (b, comparison.b)}
     rows = {
-        name: f"{path}: {run.scenario}, {figures.duration(run.latency_us)}. "
-        + ", ".join([figures.provenance(run), *figures.notes(run)])
+        name: f"{path}: {run.scenario}, {figures.duration(run.latency_us)}. {figures.source(run)}"
         for name, (path, run) in runs.items()
     }
     print_table(figures.verdict(comparison), rows.items())
     if comparison.warnings:
         print_list("\nTake care", comparison.warnings)
-    changes = [(key, *map(figures.setting, pair), "") for key, pair in comparison.settings.items()]
-    changes += [
-        (key, *map(figures.setting, pair), "chosen by auto") for key, pair in comparison.resolved.items()
-    ]
-    if changes:
+    if changes := figures.changed_settings(comparison):
         print_table("\nSettings", changes, ("setting", "A", "B", ""))
     else:
         typer.echo("\nThe settings are the same.")
@@ -70,16 +65,9 @@ def _print(comparison: "Comparison", a: Path, b: Path) -> None:
 
 
 def _print_times(title: str, table: dict[str, "Difference"]) -> None:
-    rows: list[tuple[str, ...]] = [
-        (
-            name,
-            f"{row.a_us:,.2f}",
-            f"{row.b_us:,.2f}",
-            f"{row.change_us:+,.2f}",
-            row.verdict if row.verdict == "tie" else "",
-        )
-        for name, row in list(table.items())[:_MOST_ROWS]
-    ]
+    from vdcores_app import figures
+
+    rows = figures.differences(table)[:_MOST_ROWS]
     if len(table) > _MOST_ROWS:
         rows.append((f"{len(table) - _MOST_ROWS:,} more", "", "", "", "in --json"))
     print_table(f"\n{title}", rows, ("", "A", "B", "change", ""))

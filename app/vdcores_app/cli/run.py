@@ -67,8 +67,7 @@ def _print(breakdown: "Breakdown", out: Path | None) -> None:
         | {"Busy": figures.utilisation(breakdown)}
         | ({"Saved": str(out)} if out else {})
     )
-    title = ", ".join([figures.provenance(summary), *figures.notes(summary)])
-    print_table(f"{summary.scenario} on {summary.backend}. {title}.", rows.items())
+    print_table(f"{summary.scenario} on {summary.backend}. {figures.source(summary)}.", rows.items())
     longest = [(name, *(f"{us:,.1f}" for us in times)) for name, *times in operators[:_MOST_OPERATORS]]
     title = (
         f"\nThe {len(longest)} longest of {len(operators):,} operators"

@@ -106,35 +106,6 @@ def _print(result: "Sweep") -> None:
     summaries = [point.summary for point in result.points if point.summary]
     sources = dict.fromkeys(map(figures.provenance, summaries))
     title = ", ".join(["; ".join(sources), *figures.notes(summaries[0])])
-    header = (
-        *result.best.settings,
-        "latency",
-        "give or take",
-        "of floor",
-        "overlap",
-        "micro-ops",
-        "program",
-        "",
-    )
-    rows = [(*map(str, point.settings.values()), *_cells(result, point)) for point in result.points]
+    header, rows = figures.sweep_table(result)
     print_table(f"{summaries[0].scenario}. {title}.", rows, header)
     typer.echo(f"Kept in {result.folder}")
-
-
-def _cells(result: "Sweep", point: "Point") -> tuple[str, ...]:
-    from vdcores_app import figures
-
-    summary, best = point.summary, result.best.summary
-    if not (summary and best):
-        return (*[""] * 6, f"cannot run: {point.error}")
-    standing = "tie" if result.ties(point) else f"{summary.latency_us / best.latency_us - 1:+.1%}"
-    notes = ["best" if point is result.best else standing, *([point.trace.name] if point.trace else [])]
-    return (
-        figures.duration(summary.latency_us),
-        figures.duration(summary.uncertainty_us(summary.latency_us)),
-        f"{summary.floor_us / summary.latency_us:.0%}",
-        f"{summary.overlap:.0%}",
-        f"{summary.micro_ops:,}",
-        figures.size(summary.program_bytes),
-        ", ".join(notes),
-    )

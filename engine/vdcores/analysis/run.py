@@ -1,5 +1,6 @@
 """A run: everything that a view may show."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
@@ -65,10 +66,12 @@ class Run:
 
     @property
     def settings(self) -> dict[str, Any]:
-        """Under the keys of `--set`, with None for `auto`. From a file, the values can be anything."""
-        stored = self.scenario.get("settings")
-        flat = dict(stored) if isinstance(stored, dict) else {}
-        sizes = flat.pop("operator_granularity", None)
-        return (
-            flat | {f"granularity.{name}": sizes[name] for name in sizes} if isinstance(sizes, dict) else flat
-        )
+        return flat_settings(self.scenario)
+
+
+def flat_settings(scenario: Mapping[str, Any]) -> dict[str, Any]:
+    """Under the keys of `--set`, with None for `auto`. From a file, the values can be anything."""
+    stored = scenario.get("settings")
+    flat = dict(stored) if isinstance(stored, dict) else {}
+    sizes = flat.pop("operator_granularity", None)
+    return flat | {f"granularity.{name}": sizes[name] for name in sizes} if isinstance(sizes, dict) else flat

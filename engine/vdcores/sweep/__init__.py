@@ -4,8 +4,9 @@ import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from vdcores import runner
 from vdcores.analysis.compare import difference
@@ -14,6 +15,7 @@ from vdcores.backends import choose_backend, open_machine
 from vdcores.backends.machine import Machine
 from vdcores.errors import InputError, RunError
 from vdcores.formats.scenario import Scenario
+from vdcores.sweep.index import Index, IndexedPoint, read_index
 from vdcores.sweep.store import Store, default_folder
 
 MAX_POINTS = 4096
@@ -35,6 +37,7 @@ class Sweep:
     points: tuple[Point, ...]  # the last key changes fastest
     best: Point  # with the least latency
     folder: Path
+    scenario: dict[str, Any] = field(default_factory=dict)  # its document, before any setting is swept
 
     def ties(self, point: Point) -> bool:
         """Whether it is within noise, or the simulator's error, of the best."""
@@ -67,7 +70,20 @@ def sweep(
             points.append(_point(scenario, settings, bench, store, fresh))
             if on_point:
                 on_point(points[-1], len(points), len(grid))
-    return Sweep(tuple(points), _best(points), store.folder)
+    result = Sweep(tuple(points), _best(points), store.folder, scenario.document())
+    indexed = [IndexedPoint(settings=p.settings, summary=p.summary, error=str(p.error or "")) for p in points]
+    Index(scenario=result.scenario, points=indexed).write(store.folder)
+    return result
+
+
+def load_sweep(folder: Path) -> Sweep:
+    """The last sweep that finished in `folder`, without its traces."""
+    index = read_index(folder)
+    points = [
+        Point(point.settings, point.summary, None if point.summary else RunError(point.error), resumed=True)
+        for point in index.points
+    ]
+    return Sweep(tuple(points), _best(points), folder, index.scenario)
 
 
 def combinations(over: Grid) -> list[dict[str, object]]:

@@ -1,0 +1,167 @@
+"""A report's Gantt charts, in Plotly."""
+
+import html
+from collections.abc import Mapping
+
+import numpy as np
+import plotly.graph_objects as go
+
+from vdcores.analysis.breakdown import Breakdown
+from vdcores.analysis.profile import Lane, Lanes, activity
+from vdcores.analysis.trace import Cause
+from vdcores.graph.tensor import Array
+from vdcores_app import figures
+from vdcores_app.charts.legend import CAUSES, LANES, NEUTRAL
+from vdcores_app.report import captions
+from vdcores_app.report.bars import bars, busy_shares, operator_strip
+from vdcores_app.report.page import Chart
+from vdcores_app.report.selection import Excerpt
+
+MOST_SPANS = 5_000  # that get a bar each
+MOST_SMS = 8  # that get rows of their own
+_BINS = 420
+_MOST_IN_KEY = 40
+_ROW_PX, _WORK, _WAIT = 24, 0.7, 0.14  # a row, and the shares of it for bars and for waits
+_HEAD = 3.2  # rows above the first SM, for the whole GPU
+_MARGIN = {"l": 130, "r": 16, "t": 4, "b": 40}
+
+
+def gantt(title: str, run: Breakdown, excerpt: Excerpt, colours: Mapping[str, str]) -> Chart:
+    lanes = run.lanes
+    drawn = bars(lanes, excerpt, _BINS if len(excerpt.spans(lanes)) > MOST_SPANS else None)
+    names = [f"SM {sm} {LANES[lane].name}" for sm in excerpt.sms for lane in excerpt.lanes]
+    tops = np.arange(len(names)) + 0.4 * (np.arange(len(names)) // len(excerpt.lanes))
+    figure = _frame(excerpt, _ROW_PX * (tops[-1] + 1 + _HEAD))
+    figure.update_yaxes(
+        range=[tops[-1] + 1, -_HEAD],
+        tickvals=[0.4 - _HEAD, -1.3, *(tops + _WORK / 2)],
+        ticktext=["<b>operator</b>", _add_whole_gpu(figure, lanes, excerpt, colours), *names],
+    )
+    work, waits = drawn.work, drawn.waits
+    paint = np.array([colours[name] for name in lanes.operators])[work["owner"]]
+    for colour in np.unique(paint).tolist():
+        part = work[paint == colour]
+        top, height = tops[part["row"]] + _WORK * part["top"], _WORK * part["height"]
+        _add_bars(figure, part, top, height, colour, _hovers(run, part), apart=drawn.bin_ns is None)
+    causes = [CAUSES[Cause(cause)] for cause in np.unique(waits["owner"])]
+    for cause, entry in zip(np.unique(waits["owner"]), causes, strict=True):
+        part = waits[waits["owner"] == cause]
+        height = _WAIT * part["height"] if drawn.bin_ns else np.full(len(part), _WAIT)
+        _add_bars(
+            figure, part, tops[part["row"]] + _WORK + 0.05, height, entry.colour, f"waiting for {entry.name}"
+        )
+    shown = (
+        captions.binned(drawn.spans, drawn.bin_ns, "height")
+        if drawn.bin_ns
+        else f"{drawn.spans:,} spans, a bar each."
+    )
+    note = f"{len(excerpt.sms)} of {lanes.sms} SMs: {shown} Thin lines are waits. Drag to zoom."
+    keys = {"Working on": _key(lanes, work, colours), "Waiting for": dict(causes)}
+    return Chart(title, figures.source(run.run.summary), note, figure=figure, keys=keys)
+
+
+def every_sm(title: str, run: Breakdown, excerpt: Excerpt) -> Chart:
+    """A band for each lane, with a line for each SM."""
+    shares, edges = busy_shares(run.lanes, excerpt, _BINS), excerpt.edges(_BINS) / 1e3
+    count = len(excerpt.sms)
+    figure, pitch = _frame(excerpt, len(excerpt.lanes) * min(max(count, 30), 72)), 1.08 * count
+    for at, lane in enumerate(excerpt.lanes):
+        figure.add_heatmap(
+            z=np.ceil(100 * shares[:, at] - 1e-6).astype(np.uint8),
+            x=edges,
+            y=at * pitch + np.arange(count + 1),
+            zmin=0,
+            zmax=100,
+            colorscale=["#f4f6f9", LANES[lane].colour],
+            showscale=False,
+            hovertemplate="%{z}% busy at %{x:,.2f} µs<extra></extra>",
+        )
+    figure.update_yaxes(
+        range=[len(excerpt.lanes) * pitch, 0],
+        tickvals=np.arange(len(excerpt.lanes)) * pitch + count / 2,
+        ticktext=[LANES[lane].name for lane in excerpt.lanes],
+    )
+    shown = captions.binned(len(excerpt.spans(run.lanes)), excerpt.length_ns / _BINS, "shade")
+    note = f"Each band has a line for each of {count} SMs: {shown}"
+    return Chart(title, figures.source(run.run.summary), note, figure=figure)
+
+
+def _frame(excerpt: Excerpt, height_px: float) -> go.Figure:
+    window = [excerpt.start_ns / 1e3, excerpt.end_ns / 1e3]
+    return go.Figure(
+        layout={
+            "height": round(height_px) + _MARGIN["t"] + _MARGIN["b"],
+            "margin": _MARGIN,
+            "barmode": "overlay",
+            "showlegend": False,
+            "xaxis": {"title": "µs", "range": window, "tickformat": ",~f"},
+            "yaxis": {"fixedrange": True, "showgrid": False},
+        }
+    )
+
+
+def _add_whole_gpu(figure: go.Figure, lanes: Lanes, excerpt: Excerpt, colours: Mapping[str, str]) -> str:
+    """The strip of operators and the curve of traffic. Gives the curve's label."""
+    strip, edges = operator_strip(lanes, excerpt, _BINS), excerpt.edges(_BINS) / 1e3
+    names = [lanes.operators[operator] for operator in strip["owner"]]
+    texts, paint = [html.escape(name, quote=False) for name in names], [colours[name] for name in names]
+    _add_bars(figure, strip, np.full(len(strip), -_HEAD), np.full(len(strip), 0.8), paint, texts)
+    fits = (strip["end_ns"] - strip["start_ns"]) / excerpt.length_ns * 120 > [
+        len(name) + 0.5 for name in names
+    ]
+    middles = (strip["start_ns"] + strip["end_ns"])[fits] / 2e3
+    words = {"mode": "text", "text": np.array(texts)[fits], "textfont": {"color": "white"}}
+    figure.add_scatter(x=middles, y=np.full(len(middles), 0.4 - _HEAD), hoverinfo="skip", **words)
+    gb_s = activity(excerpt.whole_gpu(lanes), _BINS).gb_s.sum(axis=0)
+    figure.add_scatter(
+        x=np.concatenate([edges[:1], np.repeat(edges, 2)[1:-1], edges[-1:]]),
+        y=-0.45 - 1.75 * np.pad(np.repeat(gb_s, 2), 1) / (gb_s.max() or 1),
+        mode="none",
+        fill="toself",
+        fillcolor=NEUTRAL,
+        hoverinfo="skip",
+    )
+    return f"<b>GPU traffic</b><br>0 to {gb_s.max():,.0f} GB/s"
+
+
+def _add_bars(
+    figure: go.Figure,
+    spans: Array,
+    top: Array,
+    height: Array,
+    colour: str | list[str],
+    hover: str | list[str],
+    apart: bool = False,
+) -> None:
+    """`apart` outlines the bars, which parts neighbours and keeps the briefest visible."""
+    outline = {"width": 0.5, "color": "rgba(28, 36, 48, 0.45)"} if apart else {"width": 0}
+    figure.add_bar(
+        orientation="h",
+        base=(spans["start_ns"] / 1e3).round(3).tolist(),
+        x=((spans["end_ns"] - spans["start_ns"]) / 1e3).astype(np.float32),
+        y=(top + height / 2).astype(np.float32),
+        width=height.astype(np.float32),
+        marker={"color": colour, "line": outline},
+        hovertext=hover,
+        hoverinfo="text",
+    )
+
+
+def _hovers(run: Breakdown, work: Array) -> list[str]:
+    columns, texts = run.lanes.columns, []
+    for _, operator, span, start_ns, end_ns, _, height in work.tolist():
+        lines = [run.lanes.operators[operator], f"about {height:.0%} busy"]
+        if span >= 0:
+            label, moved = run.run.trace.labels[columns["label"][span]], columns["lane"][span] != Lane.COMPUTE
+            what = f"{label.opcode} {label.tensor}" + f", {figures.size(columns['bytes'][span])}" * bool(
+                moved
+            )
+            lines[1:] = [what, f"{end_ns - start_ns:,.0f} ns from {start_ns / 1e3:,.3f} µs"]
+        texts.append("<br>".join(html.escape(line, quote=False) for line in lines))
+    return texts
+
+
+def _key(lanes: Lanes, work: Array, colours: Mapping[str, str]) -> dict[str, str]:
+    names = [lanes.operators[operator] for operator in np.unique(work["owner"])]
+    rest = {f"and {len(names) - _MOST_IN_KEY:,} more": "none"} if len(names) > _MOST_IN_KEY else {}
+    return {name: colours[name] for name in names[:_MOST_IN_KEY]} | rest

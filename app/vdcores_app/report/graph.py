@@ -1,0 +1,37 @@
+"""The operator graph of a report, laid out by the Graphviz inside pygraphviz."""
+
+import threading
+from collections.abc import Mapping
+from typing import Any
+
+import pygraphviz
+
+from vdcores.errors import InputError
+from vdcores.formats.scenario import Scenario
+from vdcores_app.charts import operators
+from vdcores_app.report.page import Block, Picture
+
+_TITLE = "The graph"
+_MOST_EDGES = 1_000  # layout time grows faster than their square
+_GRAPHVIZ = threading.Lock()  # it keeps its state in globals
+
+
+def graph_picture(document: Mapping[str, Any], colours: Mapping[str, str], notes: str) -> Block:
+    """Or why there is none."""
+    try:
+        network = operators.operator_graph(Scenario.from_document(document).graph())
+    except InputError as error:
+        return Block(_TITLE, note=f"The graph of this run cannot be rebuilt: {error}", half=True)
+    nodes, edges = network.number_of_nodes(), network.number_of_edges()
+    if nodes > operators.MOST_NODES or edges > _MOST_EDGES:
+        note = (
+            f"It has {nodes:,} nodes and {edges:,} edges, and up to {operators.MOST_NODES} and "
+            f"{_MOST_EDGES:,} are drawn. An export as .dot holds them all."
+        )
+        return Block(_TITLE, notes, note, half=True)
+    with _GRAPHVIZ:
+        svg = pygraphviz.AGraph(string=operators.picture(network, colours).source).draw(
+            format="svg", prog="dot"
+        )
+    note = "Colours match the Gantt chart. A repeated block is drawn once; dashes lead to its next pass."
+    return Picture(_TITLE, notes, note, half=True, svg=svg)

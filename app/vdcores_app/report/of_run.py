@@ -1,0 +1,120 @@
+"""The report of one run."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import plotly.graph_objects as go
+
+from vdcores.analysis.breakdown import Breakdown
+from vdcores.analysis.coverage import overlap_by_operator
+from vdcores.analysis.findings import findings
+from vdcores.analysis.profile import Lane, activity, slot_use
+from vdcores.analysis.run import Run
+from vdcores_app import figures
+from vdcores_app.charts import profile
+from vdcores_app.charts.legend import LANES, operator_colours
+from vdcores_app.report.graph import graph_picture
+from vdcores_app.report.page import Block, Chart, Report, Sections, Table, badges, first_rows
+from vdcores_app.report.repeat import repeat_run
+from vdcores_app.report.selection import Selection
+from vdcores_app.report.timeline import timeline
+
+_CURVE_POINTS = 400
+
+
+def run_report(breakdown: Breakdown, selection: Selection) -> str:
+    run, summary = breakdown.run, breakdown.run.summary
+    sections: Sections = {
+        "Timeline": timeline({"": breakdown}, selection),
+        "Waiting": _waiting(breakdown),
+        "Utilisation": _utilisation(breakdown),
+        "Operators and overlap": _operators(breakdown),
+        "Settings": [*_settings(run), repeat_run(run)],
+    }
+    lead = str(run.scenario.get("description", ""))
+    found = [finding.text for finding in findings(breakdown)]
+    return Report(summary.scenario, lead, badges(summary), sections, figures.headline(summary), found).html()
+
+
+def _waiting(breakdown: Breakdown) -> list[Block]:
+    budget, length_us = breakdown.budget, breakdown.lanes.duration_ns / 1e3
+    times = [figures.in_words(breakdown.lane_us(lane)) for lane in Lane]
+    rows = [
+        (name, *(f"{lane[name]:,.2f} ({lane[name] / length_us:.0%})" if lane[name] else "" for lane in times))
+        for name in times[0]
+        if any(lane[name] for lane in times)
+    ]
+    charts = {
+        "The compute core's time, by operator": profile.compute_by_operator(
+            budget, breakdown.lanes.operators
+        ),
+        "Each virtual core's time, by cause": profile.time_by_lane(budget),
+    }
+    table = Table(
+        "Busy and waiting time on the mean SM, in µs",
+        figures.source(breakdown.run.summary),
+        f"Each column adds up to the trace's {figures.duration(length_us)}.",
+        header=("", *(entry.name for entry in LANES.values())),
+        rows=rows,
+    )
+    return [table, *_halves(breakdown, charts)]
+
+
+def _utilisation(breakdown: Breakdown) -> list[Block]:
+    over_time = activity(breakdown.lanes, _CURVE_POINTS)
+    charts = {
+        "Traffic to and from shared memory": profile.bandwidth(over_time),
+        "Busy virtual cores": profile.busy_cores(over_time),
+        "Slots in use on the mean SM": profile.slots(slot_use(breakdown.lanes, _CURVE_POINTS)),
+        "How busy each virtual core is": profile.utilisation(breakdown.budget),
+    }
+    return _halves(breakdown, {title: figure.update_layout(height=250) for title, figure in charts.items()})
+
+
+def _operators(breakdown: Breakdown) -> list[Block]:
+    run, lanes = breakdown.run, breakdown.lanes
+    overlaps = overlap_by_operator(lanes)
+    rows = [
+        (name, *(f"{us:,.1f}" for us in times), f"{overlaps[name]:.0%}" if name in overlaps else "")
+        for name, *times in breakdown.operators
+    ]
+    table = Table(
+        "Each operator, in µs",
+        figures.source(run.summary),
+        "Time is what the mean SM's compute core spends on an operator or waiting for it. Overlap is the "
+        "share of its compute time during which a load or a store on the same SM is busy too.",
+        half=True,
+        header=("operator", "time", "floor", "critical path", "overlap"),
+        rows=first_rows(rows),
+    )
+    charts = {
+        "Operators against their floors": profile.against_floors(breakdown.operators),
+        "The critical path, by operator": profile.path_by_operator(breakdown.path, lanes.operators),
+    }
+    picture = graph_picture(run.scenario, operator_colours(lanes), ", ".join(figures.notes(run.summary)))
+    return [*_halves(breakdown, charts), table, picture]
+
+
+def _settings(run: Run) -> list[Block]:
+    summary = run.summary
+    made = {
+        "Back end": summary.backend,
+        "Created": summary.created,
+        "Versions": figures.pairs(summary.versions),
+    }
+    details = {name: value for name, value in (figures.details(summary) | made).items() if name != "Resolved"}
+    chosen = [
+        (name, f"{value}: {reason}" if reason else value)
+        for name, value, reason in figures.choices(summary.resolved, summary.reasons)
+    ]
+    asked = Table("As asked for", half=True, rows=[(k, figures.setting(v)) for k, v in run.settings.items()])
+    return [
+        asked,
+        replace(asked, title="The run", basis=figures.source(summary), rows=list(details.items())),
+        Table("What the settings came to", rows=first_rows(chosen)),
+    ]
+
+
+def _halves(breakdown: Breakdown, charts: Mapping[str, go.Figure]) -> list[Block]:
+    source = figures.source(breakdown.run.summary)
+    return [Chart(title, source, half=True, figure=figure) for title, figure in charts.items()]

@@ -1,0 +1,42 @@
+"""The report of a sweep."""
+
+from vdcores.analysis.run import Summary, flat_settings
+from vdcores.sweep import Sweep
+from vdcores_app import figures
+from vdcores_app.report import sweep_charts
+from vdcores_app.report.page import Block, Chart, Report, Sections, Table, badges
+from vdcores_app.report.repeat import repeat_sweep
+
+
+def sweep_report(sweep: Sweep) -> str:
+    summaries = [point.summary for point in sweep.points if point.summary]
+    best = min(summaries, key=lambda summary: summary.latency_us)
+    source = "; ".join(dict.fromkeys(map(figures.source, summaries)))
+    grid = sweep_charts.grid(sweep)
+    header, rows = figures.sweep_table(sweep)
+    fixed = [(k, figures.setting(v)) for k, v in flat_settings(sweep.scenario).items() if k not in grid]
+    charts: list[Block] = [
+        Chart(title, source, half=True, figure=figure) for title, figure in sweep_charts.charts(sweep).items()
+    ]
+    sections: Sections = {
+        "Latency": charts,
+        "Every point": [Table("In the order run", source, header=header, rows=rows)],
+        "Settings": [Table("Held fixed", half=True, rows=fixed), repeat_sweep(sweep, grid, best.backend)],
+    }
+    lead = f"{len(sweep.points):,} points over {', '.join(grid)}. The figures below are those of the best."
+    found = _findings(sweep, best, summaries)
+    title = f"{best.scenario}, a sweep"
+    return Report(title, lead, badges(*summaries), sections, figures.headline(best), found).html()
+
+
+def _findings(sweep: Sweep, best: Summary, summaries: list[Summary]) -> list[str]:
+    slowest = max(summary.latency_us for summary in summaries)
+    ties, failed = sum(map(sweep.ties, sweep.points)) - 1, len(sweep.points) - len(summaries)
+    latency = f"{figures.duration(best.latency_us)} ({best.timing})"
+    doubt = "the simulator's error" if best.timing == "simulated" else "the noise"
+    return [
+        f"Best: {figures.pairs(sweep.best.settings)}, at {latency}.",
+        f"Other points within {doubt} of it: {ties:,}.",
+        f"The slowest takes {slowest / best.latency_us:.2f} times as long.",
+        *[f"Points that could not run: {failed:,}. The table says why."] * (failed > 0),
+    ]
