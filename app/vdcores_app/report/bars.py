@@ -3,12 +3,13 @@
 Few spans get a bar each. Many are put in bins of time, so that a chart's size does not grow with its trace.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from vdcores.analysis.coverage import Coverage
-from vdcores.analysis.profile import Lane, Lanes, leading_operators
+from vdcores.analysis.profile import Lane, Lanes, activity, leading_operators
 from vdcores.analysis.trace import WAITS
 from vdcores.graph.tensor import Array
 from vdcores_app.report.selection import Excerpt
@@ -32,6 +33,15 @@ class Bars:
     bin_ns: float | None  # None if each span has its own bar
 
 
+@dataclass(frozen=True)
+class Overview:
+    """The whole GPU, which stands above the lanes."""
+
+    operators: Array  # of BAR: the one that computes most, or is being waited for
+    gb_s: Array  # to and from shared memory, in each bin
+    peak_gb_s: float  # of all the runs shown together, so that they share a scale
+
+
 def bars(lanes: Lanes, excerpt: Excerpt, bins: int | None) -> Bars:
     work, waits = list[Array](), list[Array]()
     for number, row in enumerate(excerpt.rows(lanes)):
@@ -50,12 +60,19 @@ def busy_shares(lanes: Lanes, excerpt: Excerpt, bins: int) -> Array:
     return np.reshape(shares, (len(excerpt.sms), len(excerpt.lanes), bins))
 
 
-def operator_strip(lanes: Lanes, excerpt: Excerpt, bins: int) -> Array:
-    """Rows of BAR: the operator that the whole GPU computes most, or is waiting for."""
-    window = excerpt.whole_gpu(lanes)
-    leader, _ = leading_operators(window, bins, blur_ns=window.duration_ns // 300)
-    edges = excerpt.edges(bins)
-    under_way = (edges[:-1] < lanes.duration_ns) & (window.rows[Lane.COMPUTE].size > 0)
+def overviews(traces: Sequence[Lanes], excerpt: Excerpt, bins: int) -> list[Overview]:
+    windows, edges = [excerpt.whole_gpu(lanes) for lanes in traces], excerpt.edges(bins)
+    curves = [activity(window, bins).gb_s.sum(axis=0) for window in windows]
+    peak = max(float(curve.max()) for curve in curves)
+    return [
+        Overview(_operator_strip(window, edges, lanes.duration_ns), curve, peak)
+        for lanes, window, curve in zip(traces, windows, curves, strict=True)
+    ]
+
+
+def _operator_strip(window: Lanes, edges: Array, end_ns: int) -> Array:
+    leader, _ = leading_operators(window, len(edges) - 1, blur_ns=window.duration_ns // 300)
+    under_way = (edges[:-1] < end_ns) & (window.rows[Lane.COMPUTE].size > 0)
     return _merged(edges, leader, under_way.astype(float))
 
 

@@ -16,7 +16,8 @@ def sweep_report(sweep: Sweep) -> str:
     header, rows = figures.sweep_table(sweep)
     fixed = [(k, figures.setting(v)) for k, v in flat_settings(sweep.scenario).items() if k not in grid]
     charts: list[Block] = [
-        Chart(title, source, half=True, figure=figure) for title, figure in sweep_charts.charts(sweep).items()
+        Chart(title, source, half=figure.data[0].type != "heatmap", figure=figure)
+        for title, figure in sweep_charts.charts(sweep).items()
     ]
     sections: Sections = {
         "Latency": charts,

@@ -19,13 +19,13 @@ from matplotlib.path import Path
 from matplotlib.ticker import MaxNLocator
 
 from vdcores.analysis.breakdown import Breakdown
-from vdcores.analysis.profile import Lane, Lanes, activity
+from vdcores.analysis.profile import Lane, Lanes
 from vdcores.analysis.trace import Cause
 from vdcores.graph.tensor import Array
 from vdcores_app import figures
 from vdcores_app.charts.legend import LANES
 from vdcores_app.report import captions
-from vdcores_app.report.bars import bars, busy_shares, operator_strip
+from vdcores_app.report.bars import bars, busy_shares, overviews
 from vdcores_app.report.selection import Excerpt, Selection
 
 _FILLS = {Lane.TILES: "#8db4ec", Lane.OPERANDS: "#4a83cf", Lane.COMPUTE: "#0d5c48", Lane.STORE: "#231942"}
@@ -36,7 +36,7 @@ _MOST_SPANS = 4_000
 _BINS_AN_INCH = 80
 _POINTS = 6.5
 # Inches.
-_LEFT, _RIGHT, _LINE, _STRIP, _CURVE, _ROW, _BAND, _GAP = 0.78, 0.07, 0.115, 0.14, 0.26, 0.115, 0.5, 0.04
+_LEFT, _RIGHT, _LINE, _STRIP, _CURVE, _ROW, _BAND, _GAP = 0.84, 0.1, 0.115, 0.14, 0.26, 0.115, 0.5, 0.04
 _AXIS, _LEGEND = 0.3, 0.15
 
 _STYLE: Any = {
@@ -99,29 +99,27 @@ def _figure(runs: Sequence[Breakdown], selection: Selection) -> Figure:
     sheet, banded = _Sheet(selection.width_inches, excerpt), len(excerpt.sms) > _MOST_SMS
     counts = [len(excerpt.spans(run.lanes)) for run in runs]
     bins = sheet.bins if banded or max(counts) > _MOST_SPANS else None
-    curves = [activity(excerpt.whole_gpu(run.lanes), sheet.bins).gb_s.sum(axis=0) / 1e3 for run in runs]
-    for run, title, curve in zip(runs, captions.titles([run.run for run in runs]), curves, strict=True):
+    heads = overviews([run.lanes for run in runs], excerpt, sheet.bins)
+    for run, title, head in zip(runs, captions.titles([run.run for run in runs]), heads, strict=True):
         sheet.write(title, weight="bold", color=_INK)
         sheet.write(figures.source(run.run.summary), color=_INK)
         sheet.depth += _GAP
-        _operators(sheet, run.lanes)
-        _traffic(sheet, curve, max(map(np.max, curves)))
+        _operators(sheet, run.lanes, head.operators)
+        _traffic(sheet, head.gb_s / 1e3, head.peak_gb_s / 1e3)
         axes = _bands(sheet, run.lanes) if banded else _rows(sheet, run.lanes, bins)
         sheet.depth += _GAP
     _time_axis(axes)
     sheet.depth += _AXIS - 2 * _GAP
-    if not banded:
-        _legend(sheet)
     if bins:
-        measure = "shade" if banded else "height"
-        sheet.write(
-            captions.binned(sum(counts), excerpt.length_ns / bins, measure), color=_INK, style="italic"
-        )
+        note = captions.binned(sum(counts), excerpt.length_ns / bins, "shade" if banded else "height")
+        sheet.write(note, color=_INK, style="italic")
+    else:
+        _legend(sheet)
     return sheet.finished()
 
 
-def _operators(sheet: _Sheet, lanes: Lanes) -> None:
-    axes, strip = sheet.add(_STRIP), operator_strip(lanes, sheet.excerpt, sheet.bins)
+def _operators(sheet: _Sheet, lanes: Lanes, strip: Array) -> None:
+    axes = sheet.add(_STRIP)
     _label(axes, "operator")
     for part, colour in (strip[::2], "#d5dae2"), (strip[1::2], "#eceff3"):
         _boxes(axes, part, 0, 1, colour)
@@ -137,19 +135,22 @@ def _traffic(sheet: _Sheet, tb_s: Array, peak: float) -> None:
     axes = sheet.add(_CURVE)
     axes.stairs(tb_s, sheet.excerpt.edges(len(tb_s)) / 1e3, fill=True, color="#8791a1", linewidth=0)
     axes.set_ylim(0, peak or 1)
-    _label(axes, f"GPU traffic\n0 to {peak:.2g} TB/s")
+    _label(axes, f"all SMs move\n0 to {peak:.2g} TB/s")
 
 
 def _rows(sheet: _Sheet, lanes: Lanes, bins: int | None) -> Axes:
     chosen, drawn = sheet.excerpt.lanes, bars(lanes, sheet.excerpt, bins)
-    waits = drawn.waits[drawn.waits["owner"] == Cause.DEPENDENCY]
+    waits = drawn.waits[(drawn.waits["owner"] == Cause.DEPENDENCY) & (bins is None)]
     for number, sm in enumerate(sheet.excerpt.sms):
         axes = sheet.add(_ROW * len(chosen))
         axes.set_ylim(len(chosen), 0)
         axes.set_yticks(
             np.arange(len(chosen)) + 0.5, [LANES[lane].name.removeprefix("load ") for lane in chosen]
         )
-        axes.text(-(_LEFT - 0.02) / sheet.plot_width, 0.5, f"SM\n{sm}", va="center", transform=axes.transAxes)
+        margin = -(_LEFT - 0.02) / sheet.plot_width
+        axes.text(
+            margin, 1 - 0.5 / len(chosen), f"SM {sm}", va="center", weight="bold", transform=axes.transAxes
+        )
         for at, lane in enumerate(chosen):
             row = number * len(chosen) + at
             work, waited = drawn.work[drawn.work["row"] == row], waits[waits["row"] == row]
@@ -185,7 +186,7 @@ def _boxes(
     left, right = spans["start_ns"] / 1e3, spans["end_ns"] / 1e3
     if apart:
         hair = np.ptp(axes.get_xlim()) / 1000
-        right = np.maximum(right - hair, left + hair)
+        right = np.maximum(right - hair, left + 2 * hair)
     x = np.column_stack([left, right, right, left])
     y = np.broadcast_to(np.column_stack(np.broadcast_arrays(top, top, top + height, top + height)), x.shape)
     path = Path.make_compound_path_from_polys(np.stack([x, y], axis=-1))

@@ -79,7 +79,7 @@ def _figure(series: Series) -> go.Figure:
         layout={
             "height": 320,
             "margin": {"l": 0, "r": 0, "t": 30, "b": 0},
-            "colorway": qualitative.Safe,
+            "colorway": qualitative.D3,
             "showlegend": 1 < len(series) <= _MOST_SERIES,
             "legend": {"orientation": "h", "y": 1, "yanchor": "bottom"},
             "yaxis": {"title": "µs", "rangemode": "tozero"},

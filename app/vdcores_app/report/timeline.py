@@ -8,7 +8,8 @@ import numpy as np
 from vdcores.analysis.breakdown import Breakdown
 from vdcores.analysis.profile import Lanes
 from vdcores_app.charts.legend import operator_colours
-from vdcores_app.report.gantt import MOST_SMS, MOST_SPANS, every_sm, gantt
+from vdcores_app.report.bars import overviews
+from vdcores_app.report.gantt import BINS, MOST_SMS, MOST_SPANS, every_sm, gantt
 from vdcores_app.report.page import Chart
 from vdcores_app.report.selection import Excerpt, Selection
 
@@ -27,9 +28,9 @@ def timeline(runs: Mapping[str, Breakdown], selection: Selection) -> list[Chart]
         views["A close-up"] = _close_up(traces, few)
     colours = {name: colour for lanes in traces[::-1] for name, colour in operator_colours(lanes).items()}
     charts = [
-        gantt(prefix + title, run, excerpt, colours)
+        gantt(prefix + title, run, excerpt, head, colours)
         for title, excerpt in views.items()
-        for prefix, run in runs.items()
+        for (prefix, run), head in zip(runs.items(), overviews(traces, excerpt, BINS), strict=True)
     ]
     return charts + [every_sm(f"{prefix}Every SM", run, everything) for prefix, run in runs.items()]
 
