@@ -79,6 +79,7 @@ def _frame(excerpt: Excerpt, height_px: float) -> go.Figure:
         layout={
             "height": round(height_px) + _MARGIN["t"] + _MARGIN["b"],
             "margin": _MARGIN,
+            "meta": {"window": str(window)},  # charts of the same window zoom together
             "barmode": "overlay",
             "showlegend": False,
             "xaxis": {"title": "µs", "range": window, "tickformat": ",~f"},

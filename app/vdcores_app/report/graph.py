@@ -2,26 +2,28 @@
 
 import threading
 from collections.abc import Mapping
-from typing import Any
 
 import pygraphviz
 
+from vdcores.analysis.run import Run
 from vdcores.errors import InputError
 from vdcores.formats.scenario import Scenario
+from vdcores_app import figures
 from vdcores_app.charts import operators
 from vdcores_app.report.page import Block, Picture
 
 _TITLE = "The graph"
-_MOST_EDGES = 1_000  # layout time grows faster than their square
+_MOST_EDGES = 1_000  # beyond this the layout is slow, and the picture is a tangle
 _GRAPHVIZ = threading.Lock()  # it keeps its state in globals
 
 
-def graph_picture(document: Mapping[str, Any], colours: Mapping[str, str], notes: str) -> Block:
+def graph_picture(run: Run, colours: Mapping[str, str]) -> Block:
     """Or why there is none."""
     try:
-        network = operators.operator_graph(Scenario.from_document(document).graph())
+        network = operators.operator_graph(Scenario.from_document(run.scenario).graph())
     except InputError as error:
         return Block(_TITLE, note=f"The graph of this run cannot be rebuilt: {error}", half=True)
+    notes = ", ".join(figures.notes(run.summary))
     nodes, edges = network.number_of_nodes(), network.number_of_edges()
     if nodes > operators.MOST_NODES or edges > _MOST_EDGES:
         note = (

@@ -1,6 +1,7 @@
 """The report of two runs compared."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from vdcores.analysis.breakdown import Breakdown
 from vdcores.analysis.compare import Comparison, Difference, compare
@@ -8,10 +9,11 @@ from vdcores.analysis.findings import findings
 from vdcores_app import figures
 from vdcores_app.charts import profile
 from vdcores_app.report import captions
+from vdcores_app.report.graph import graph_picture
 from vdcores_app.report.page import Block, Chart, Report, Sections, Table, badges, first_rows
 from vdcores_app.report.repeat import repeat_comparison
 from vdcores_app.report.selection import Selection
-from vdcores_app.report.timeline import timeline
+from vdcores_app.report.timeline import shared_colours, timeline
 
 
 def comparison_report(a: Breakdown, b: Breakdown, selection: Selection) -> str:
@@ -20,7 +22,7 @@ def comparison_report(a: Breakdown, b: Breakdown, selection: Selection) -> str:
         "Figures": [_figures(comparison), _settings(comparison)],
         "Timeline": timeline(runs, selection),
         "What changed": _changes(comparison, runs),
-        "Commands": [repeat_comparison(a.run, b.run)],
+        "Workload and settings": [*_workloads(runs), repeat_comparison(a.run, b.run)],
     }
     bounds = [prefix + findings(run)[0].text for prefix, run in runs.items()]
     return Report(
@@ -53,6 +55,17 @@ def _settings(comparison: Comparison) -> Block:
             "Settings that differ", half=True, header=("setting", "A", "B", ""), rows=first_rows(rows)
         )
     return Block("Settings that differ", note="The settings are the same.", half=True)
+
+
+def _workloads(runs: Mapping[str, Breakdown]) -> list[Block]:
+    """Settings can change a graph's sizes, so each run's is drawn, and shown unless it is the same."""
+    a, b = (run.run.settings for run in runs.values())
+    rows = [(name, figures.setting(a.get(name)), figures.setting(b.get(name))) for name in a | b]
+    colours = shared_colours([run.lanes for run in runs.values()])
+    graphs = [graph_picture(run.run, colours) for run in runs.values()]
+    named = [replace(graph, title=prefix + graph.title) for prefix, graph in zip(runs, graphs, strict=True)]
+    settings = Table("As asked for", half=True, header=("setting", "A", "B"), rows=rows)
+    return [*(graphs[:1] if graphs[0] == graphs[1] else named), settings]
 
 
 def _changes(comparison: Comparison, runs: Mapping[str, Breakdown]) -> list[Block]:

@@ -91,7 +91,7 @@ def _operators(breakdown: Breakdown) -> list[Block]:
         "Operators against their floors": profile.against_floors(breakdown.operators),
         "The critical path, by operator": profile.path_by_operator(breakdown.path, lanes.operators),
     }
-    picture = graph_picture(run.scenario, operator_colours(lanes), ", ".join(figures.notes(run.summary)))
+    picture = graph_picture(run, operator_colours(lanes))
     return [*_halves(breakdown, charts), table, picture]
 
 

@@ -22,7 +22,7 @@ def sweep_report(sweep: Sweep) -> str:
     sections: Sections = {
         "Latency": charts,
         "Every point": [Table("In the order run", source, header=header, rows=rows)],
-        "Settings": [Table("Held fixed", half=True, rows=fixed), repeat_sweep(sweep, grid, best.backend)],
+        "Settings": [Table("Held fixed", half=True, rows=fixed), repeat_sweep(sweep, best.backend)],
     }
     lead = f"{len(sweep.points):,} points over {', '.join(grid)}. The figures below are those of the best."
     found = _findings(sweep, best, summaries)

@@ -2,7 +2,7 @@
 
 import json
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from vdcores.analysis.run import Run, flat_settings
@@ -69,9 +69,10 @@ def repeat_comparison(a: Run, b: Run) -> Commands:
     return script.block()
 
 
-def repeat_sweep(sweep: Sweep, grid: Mapping[str, Sequence[str]], backend: str) -> Commands:
+def repeat_sweep(sweep: Sweep, backend: str) -> Commands:
     script, over = _Script(), []
-    for name, values in grid.items():
+    for name in sweep.best.settings:
+        values = dict.fromkeys(figures.setting(point.settings[name]) for point in sweep.points)
         points = (f"[{value.strip('[]')}]" if "," in value else value for value in values)
         over += ["--over", f"{name}={','.join(points)}"]
     script.add("sweep", *script.workload(sweep.scenario), *over, "--backend", backend, "--out", "sweep")

@@ -26,13 +26,18 @@ def timeline(runs: Mapping[str, Breakdown], selection: Selection) -> list[Chart]
     views = {"Virtual cores": few}
     if max(len(few.spans(lanes)) for lanes in traces) > MOST_SPANS:
         views["A close-up"] = _close_up(traces, few)
-    colours = {name: colour for lanes in traces[::-1] for name, colour in operator_colours(lanes).items()}
+    colours = shared_colours(traces)
     charts = [
         gantt(prefix + title, run, excerpt, head, colours)
         for title, excerpt in views.items()
         for (prefix, run), head in zip(runs.items(), overviews(traces, excerpt, BINS), strict=True)
     ]
     return charts + [every_sm(f"{prefix}Every SM", run, everything) for prefix, run in runs.items()]
+
+
+def shared_colours(traces: list[Lanes]) -> dict[str, str]:
+    """An operator has the colour that it has in the first run with it."""
+    return {name: colour for lanes in traces[::-1] for name, colour in operator_colours(lanes).items()}
 
 
 def _close_up(traces: list[Lanes], excerpt: Excerpt) -> Excerpt:
