@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Literal, get_args, get_origin
 
 import pytest
-from ruamel.yaml import YAML
+import yaml
 
 from vdcores.errors import InputError
 from vdcores.settings import Settings
@@ -80,7 +80,9 @@ def test_the_manual_lists_every_setting_with_its_default_and_choices():
     page = (Path(__file__).parents[1] / "docs" / "settings.md").read_text(encoding="utf-8")
     rows = {key: rest for key, *rest in re.findall(r"^\| `(\w+)` \| `(\S+)` \| (.*?) \|", page, re.MULTILINE)}
     assert list(rows) == list(Settings.model_fields)
-    assert Settings().updated({key: YAML().load(default) for key, (default, _) in rows.items()}) == Settings()
+    assert (
+        Settings().updated({key: yaml.safe_load(default) for key, (default, _) in rows.items()}) == Settings()
+    )
     for key, field in Settings.model_fields.items():
         if get_origin(field.annotation) is Literal:
             assert tuple(re.findall(r"`(.+?)`", rows[key][1])) == get_args(field.annotation)

@@ -48,4 +48,4 @@ def test_what_cannot_be_opened_is_explained(tmp_path):
     with pytest.raises(InputError, match="kind of file is not read"):
         parse(b"", "notes.txt")
     with pytest.raises(InputError, match="neither a scenario"):
-        parse(b'{"nodes": []}', "a.json")
+        parse(b'{"things": []}', "a.json")

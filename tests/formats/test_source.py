@@ -33,7 +33,8 @@ def test_aliases_and_merges_work():
         ("a.yaml", b"a: !!python/name:math.pi", "not valid YAML"),
         ("a.yaml", "a: 1".encode("utf-16"), "save it as UTF-8"),
         ("a.yaml", b"#" * (MAX_YAML_BYTES + 1), "larger than"),
-        ("a.yaml", b"[" * 100_000, "nested more than"),
+        ("a.yaml", b"[" * 100_000, "nest"),
+        ("a.yaml", b"- " * 100_000, "nested more than"),
         ("a.json", b"[" * 100_000, "nested more than"),
         ("a.json", b"[" * 40 + b"]" * 40, "nested more than"),
         ("a.yaml", b"a: &a [*a]", "alias contains itself"),
@@ -45,3 +46,14 @@ def test_aliases_and_merges_work():
 def test_unreadable_files_are_refused_with_the_cause(name, content, message):
     with pytest.raises(InputError, match=f"^{name}.*{message}"):
         Source.parse(content, name)
+
+
+def test_scalars_are_those_of_yaml_1_2():
+    text = b"a: [no, y, on, 010, 0x10, 1_000, 1:30, 4e8, -.5, n5::n0, True, ~]"
+    expected = ["no", "y", "on", 10, 16, 1000, "1:30", 4e8, -0.5, "n5::n0", True, None]
+    assert Source.parse(text, "a.yaml").data["a"] == expected
+
+
+def test_a_merge_may_be_overridden_and_merged_again():
+    text = b"a: &a {x: 1}\nb: &b {<<: *a, x: 2}\nc: {<<: *b}"
+    assert Source.parse(text, "a.yaml").data["c"] == {"x": 2}

@@ -6,10 +6,10 @@ import graphviz
 import networkx as nx
 import numpy as np
 
+from vdcores.formats.foreign.operators import operator_network
 from vdcores.graph.graph import Graph
 from vdcores.graph.hazards import describe
 from vdcores.graph.micro_ops import Compute, Kind, MicroOpGraph
-from vdcores.graph.tensor import Role, Tensor
 from vdcores.graph.topology import distinct_edges
 from vdcores_app.charts.legend import NEUTRAL
 
@@ -17,29 +17,10 @@ MOST_NODES = 300  # the browser lays the picture out, and takes too long beyond 
 
 
 def operator_graph(graph: Graph | MicroOpGraph) -> nx.DiGraph:
-    """Nodes are ops and the step's inputs. An edge marked `loop` goes from one pass to the next."""
+    """Its operators; or its micro-ops, if it is made of them and they are few."""
     if isinstance(graph, MicroOpGraph):
         return _micro_ops(graph) if len(graph) <= MOST_NODES else _operators_of_micro_ops(graph)
-    network = nx.DiGraph()
-    makers: dict[Tensor, str] = {}
-    for tensor in graph.sources:
-        if tensor.role in (Role.INPUT, Role.INDEX):
-            network.add_node(tensor.name, kind="input", shape=tensor.shape, block=None)
-            makers[tensor] = tensor.name
-    for number, block in enumerate(graph.blocks):
-        carry = block.carry
-        if carry:
-            makers[carry.taken] = makers[carry.first]
-        for node in block.nodes:
-            network.add_node(node.name, kind=node.op.mnemonic, shape=node.output.shape, block=number)
-            network.add_edges_from((makers[tensor], node.name) for tensor in node.inputs if tensor in makers)
-            makers[node.output] = node.name
-        if carry:
-            makers[carry.last] = makers[carry.given]
-            readers = (node.name for node in block.nodes if carry.taken in node.inputs)
-            network.add_edges_from(((makers[carry.given], reader) for reader in readers), loop=True)
-    network.graph["passes"] = [block.count for block in graph.blocks]
-    return network
+    return operator_network(graph)
 
 
 def _micro_ops(graph: MicroOpGraph) -> nx.DiGraph:

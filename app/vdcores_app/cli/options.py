@@ -19,7 +19,10 @@ class Backend(StrEnum):
     SIM = "sim"
 
 
-FILE_HELP = "A built-in scenario's name, a scenario file, or a model's config.json or folder."
+FILE_HELP = (
+    "A built-in scenario's name, a scenario file, a model's config.json or folder, "
+    "or a graph in DOT, GraphML, node-link JSON or CSV."
+)
 File = Annotated[str, typer.Argument(metavar="FILE", help=FILE_HELP)]
 BackendOption = Annotated[Backend, typer.Option(help="auto takes cuda where a suitable GPU is, else sim.")]
 Sets = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A setting; repeatable.")]
@@ -40,10 +43,18 @@ def overrides(sets: list[str] | None) -> dict[str, str]:
 
 
 def load_scenario(file: str, sets: list[str] | None) -> "Scenario":
-    from vdcores.formats.load import load
+    from vdcores.formats.load import load, split_mapping
     from vdcores.policy import from_command_line
 
-    return load(file).with_settings(from_command_line(overrides(sets)))
+    mapping, settings = split_mapping(overrides(sets))
+    scenario = load(file, mapping)
+    if scenario.ignored:
+        typer.echo(
+            f"note: {file}: ignored {', '.join(scenario.ignored)}; "
+            "to use an attribute of the nodes, add --set map.ATTRIBUTE=bytes, flops, duration_us, op, ...",
+            err=True,
+        )
+    return scenario.with_settings(from_command_line(settings))
 
 
 def check_output(path: Path, what: str, suffix: str) -> None:

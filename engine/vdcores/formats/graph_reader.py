@@ -18,7 +18,7 @@ from vdcores.validation import PlacedError, suggestion, within
 
 Spec = TypeVar("Spec")
 
-_OPERANDS = {
+OPERANDS = {
     "add": ("a", "b"),
     "argmax": ("x",),
     "attention": ("q", "k", "v", "cache", "position"),
@@ -119,7 +119,7 @@ class GraphReader:
         return getattr(self._builder, step.op)(step.name, *inputs, **options)
 
     def _operands(self, step: schema.Step) -> list[Tensor]:
-        operands = _OPERANDS[step.op]
+        operands = OPERANDS[step.op]
         required = sum(not operand.startswith("optional") for operand in operands)
         if not required <= len(step.inputs) <= len(operands):
             raise PlacedError(("inputs",), f"{step.op} takes [{', '.join(operands)}]; got {len(step.inputs)}")

@@ -11,13 +11,14 @@ from vdcores.settings import in_bytes
 from vdcores.validation import PlacedError, Record, Whole, suggestion
 
 # The keys that each opcode needs, and those that it may have, beyond the ones that every micro-op may.
-_KEYS: dict[str | None, tuple[set[str], set[str]]] = {
+KEYS: dict[str | None, tuple[set[str], set[str]]] = {
     None: (set(), {"kind", "bytes", "flops", "duration_us"}),
     "load": ({"tensor"}, {"rows", "columns"}),
     "load_tiles": ({"tensor"}, {"rows"}),
     "store": ({"tensor", "inputs"}, {"rows", "columns"}),
     **{opcode: ({"inputs"}, {"eps"} if opcode == "rms_norm" else set()) for opcode in COMPUTES},
 }
+OPCODES = tuple(filter(None, KEYS))
 OPTIONS = {"after", "op", "sm", "flow", "priority"}
 
 
@@ -62,10 +63,10 @@ class MicroOpSpec(Record):
 
     @model_validator(mode="after")
     def _keys_fit_opcode(self) -> Self:
-        if self.opcode not in _KEYS:
-            mend = suggestion(self.opcode, filter(None, _KEYS))
+        if self.opcode not in KEYS:
+            mend = suggestion(self.opcode, OPCODES)
             raise PlacedError(("opcode",), f"unknown opcode '{self.opcode}'; {mend}")
-        (needed, optional), what = _KEYS[self.opcode], self.opcode or "micro-op with no opcode"
+        (needed, optional), what = KEYS[self.opcode], self.opcode or "micro-op with no opcode"
         for key in sorted(self.model_fields_set - needed - optional - OPTIONS - {"id", "opcode"}):
             raise PlacedError((key,), f"cannot apply to a {what}; leave it out")
         for key in sorted(key for key in needed if not getattr(self, key)):

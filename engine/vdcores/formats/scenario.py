@@ -22,7 +22,7 @@ from vdcores.settings import Settings
 from vdcores.validation import PlacedError, Record, Whole, validated, within
 
 VERSION = 1
-_FORMS = ("model", "graph", "micro_ops")  # the ways to write a workload
+FORMS = ("model", "graph", "micro_ops")  # the ways to write a workload
 
 
 class ScenarioFile(Record):
@@ -48,8 +48,8 @@ class ScenarioFile(Record):
 
     @model_validator(mode="after")
     def _one_form(self) -> Self:
-        if sum(getattr(self, form) is not None for form in _FORMS) != 1:
-            raise ValueError(f"a scenario needs exactly one of these keys: {', '.join(_FORMS)}")
+        if sum(getattr(self, form) is not None for form in FORMS) != 1:
+            raise ValueError(f"a scenario needs exactly one of these keys: {', '.join(FORMS)}")
         return self
 
 
@@ -61,12 +61,13 @@ class Scenario:
     _file: ScenarioFile
     _source: Source  # to blame for errors
     _folder: ModelFolder | None = None  # never comes from a document
+    ignored: tuple[str, ...] = ()  # the attributes of an imported graph that play no part in it
 
     @classmethod
-    def from_source(cls, source: Source, default_name: str) -> Self:
+    def from_source(cls, source: Source, default_name: str, ignored: tuple[str, ...] = ()) -> Self:
         with source.blamed():
             file = validated(ScenarioFile, source.data | {"name": source.data.get("name") or default_name})
-            scenario = cls(file.name, file.description, file.settings, file, source)
+            scenario = cls(file.name, file.description, file.settings, file, source, ignored=ignored)
             if file.model is not None:
                 with within("model"):
                     ModelConfig.from_fields(file.model)
@@ -113,10 +114,17 @@ class Scenario:
             "name": self.name,
             "description": self.description,
             "settings": self.settings.model_dump(mode="json", exclude=self.inapplicable),
-            **self._file.model_dump(mode="json", include=set(_FORMS), exclude_unset=True),
+            **self._file.model_dump(mode="json", include=set(FORMS), exclude_unset=True),
         }
 
+    def brief_document(self) -> dict[str, Any]:
+        """`document` as a person would write it, without the settings that are at their defaults."""
+        changed = self.settings.model_dump(mode="json", exclude_defaults=True)
+        return {key: value for key, value in (self.document() | {"settings": changed}).items() if value}
+
     def with_settings(self, overrides: Mapping[str, object]) -> Self:
+        if not overrides:
+            return self
         scenario = replace(self, settings=self.settings.updated(overrides))
         scenario._check_settings(Source(self._source.name, {}))
         return scenario

@@ -8,17 +8,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from ruamel.yaml import YAML
-from ruamel.yaml.error import MarkedYAMLError, YAMLError
-from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
+import yaml
+from yaml import MappingNode, MarkedYAMLError, Node, SequenceNode, YAMLError
 
 from vdcores.errors import InputError
+from vdcores.formats.yaml_dialect import Loader
 from vdcores.validation import Place, PlacedError
 
 MAX_FILE_BYTES = 16 << 20
-MAX_YAML_BYTES = 256 << 10  # YAML is a hundred times slower to parse than JSON
+MAX_YAML_BYTES = 1 << 20  # YAML is thirty times slower to parse than JSON
 MAX_DEPTH = 32
-MAX_VALUES = 200_000  # with every alias expanded
+MAX_JSON_VALUES = 2_000_000
+MAX_YAML_VALUES = 400_000  # with every alias expanded
 
 _TOO_DEEP = f"nested more than {MAX_DEPTH} deep, or an alias contains itself; flatten it"
 
@@ -37,10 +38,9 @@ class Source:
     def parse(cls, content: bytes, name: str) -> Self:
         """JSON if the name ends in .json, else YAML."""
         is_json = name.lower().endswith(".json")
-        if len(content) > (limit := MAX_FILE_BYTES if is_json else MAX_YAML_BYTES):
-            raise InputError(f"{name}: larger than the limit of {limit >> 10} KB; use `repeat` to shorten it")
+        check_length(content, name, MAX_FILE_BYTES if is_json else MAX_YAML_BYTES)
         text = as_text(content, name)
-        with _syntax_errors(name):
+        with syntax_errors(name):
             data, root = (_parse_json(text), None) if is_json else _parse_yaml(text)
         if not isinstance(data, dict):
             raise InputError(f"{name}: should hold keys with values, as a scenario or a config.json does")
@@ -52,8 +52,11 @@ class Source:
         try:
             yield
         except InputError as error:
-            line = self._line(error.place) if isinstance(error, PlacedError) else None
-            raise InputError(f"{self.name}{f', line {line}' if line else ''}: {error}") from None
+            raise self.explained(error) from None
+
+    def explained(self, error: InputError) -> InputError:
+        line = self._line(error.place) if isinstance(error, PlacedError) else None
+        return InputError(f"{self.name}{f', line {line}' if line else ''}: {error}")
 
     def _line(self, place: Place) -> int | None:
         node, line = self.root, None
@@ -72,13 +75,19 @@ def read_json(path: Path) -> dict[str, Any]:
     return Source.read(path).data
 
 
-def read_bytes(path: Path) -> bytes:
+def read_bytes(path: Path, limit: int = MAX_FILE_BYTES) -> bytes:
     """Stops just past the limit, so that a huge file is refused without being read."""
     try:
         with path.open("rb") as file:
-            return file.read(MAX_FILE_BYTES + 1)
+            return file.read(limit + 1)
     except OSError as error:
         raise InputError(f"{path}: cannot be read: {error.strerror}") from None
+
+
+def check_length(content: bytes, name: str, limit: int = MAX_FILE_BYTES) -> None:
+    if len(content) > limit:
+        mend = "save it as JSON" if name.lower().endswith((".yaml", ".yml")) else "make it smaller"
+        raise InputError(f"{name}: larger than the limit of {limit >> 20} MB; {mend}")
 
 
 def as_text(content: bytes, name: str) -> str:
@@ -89,20 +98,20 @@ def as_text(content: bytes, name: str) -> str:
 
 
 @contextmanager
-def _syntax_errors(name: str) -> Iterator[None]:
+def syntax_errors(name: str) -> Iterator[None]:
     try:
         yield
     except json.JSONDecodeError as error:
         raise InputError(f"{name}, line {error.lineno}: not valid JSON: {error.msg}") from None
     except MarkedYAMLError as error:
-        line = (error.problem_mark or error.context_mark).line + 1
+        line = mark.line + 1 if (mark := error.problem_mark or error.context_mark) else 1
         problem = ", ".join(filter(None, (error.context, error.problem)))
         raise InputError(f"{name}, line {line}: not valid YAML: {problem}") from None
     except RecursionError:
         raise InputError(f"{name}: {_TOO_DEEP}") from None
     except InputError as error:
         raise InputError(f"{name}: {error}") from None
-    except (YAMLError, ValueError, TypeError, LookupError, AssertionError) as error:
+    except (YAMLError, ValueError, TypeError, LookupError, AttributeError) as error:
         # The parsers let these through from odd scalars, such as the date 2025-13-45.
         raise InputError(f"{name}: holds a value that cannot be read: {error}") from None
 
@@ -121,21 +130,31 @@ def _without_duplicates(pairs: list[tuple[str, object]]) -> dict[str, object]:
 
 
 def _parse_yaml(text: str) -> tuple[object, Node | None]:
-    yaml = YAML(typ="safe", pure=True)
-    if (root := yaml.compose(text)) is None:
+    _check_nesting(text)
+    loader = Loader(text)
+    if (root := loader.get_single_node()) is None:
         return None, None
     _check_size(root)  # before construction, which is where merge keys multiply
-    return yaml.constructor.construct_document(root), root
+    return loader.construct_document(root), root
+
+
+def _check_nesting(text: str) -> None:
+    """The C parser builds nodes by recursion, and would overflow its stack. Its events come one by one."""
+    depth = 0
+    for event in yaml.parse(text, Loader):
+        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        if depth > MAX_DEPTH:
+            raise InputError(_TOO_DEEP)
 
 
 def _check_size(root: object) -> None:
-    level, count = [root], 1
+    level, count, limit = [root], 1, MAX_YAML_VALUES if isinstance(root, Node) else MAX_JSON_VALUES
     for _ in range(MAX_DEPTH):
         below: list[object] = []
         for value in level:
             below += _children(value)
-            if count + len(below) > MAX_VALUES:
-                raise InputError(f"holds more than {MAX_VALUES:,} values, aliases expanded; make it smaller")
+            if count + len(below) > limit:
+                raise InputError(f"holds more than {limit:,} values, aliases expanded; make it smaller")
         level, count = below, count + len(below)
     if level:
         raise InputError(_TOO_DEEP)

@@ -1,0 +1,86 @@
+"""What the attributes of a foreign node mean, and their values as a scenario writes them."""
+
+import math
+import re
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from typing import NamedTuple
+
+from vdcores.errors import InputError
+from vdcores.validation import suggestion
+
+NUMBERS = ("bytes", "flops", "duration_us", "sm", "flow", "priority")
+KEYS = ("id", "kind", "op", "after", *NUMBERS)
+REAL_KEYS = ("opcode", "inputs", "tensor", "rows", "columns", "eps")  # known in exported graphs only
+IGNORE = "ignore"
+
+_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}(?!\d|[eE])")
+
+
+class Use(NamedTuple):
+    key: str
+    factor: float = 1
+
+
+def meaning(attribute: str) -> str | None:
+    """The key that an attribute is, in any letter case: `Duration (µs)` is `duration_us`."""
+    key = "_".join(re.findall(r"[a-z0-9]+", re.sub("[µμ]", "u", attribute.lower())))
+    return key if key in KEYS else None
+
+
+def uses(attributes: Iterable[str], mapping: Mapping[str, str]) -> dict[str, Use]:
+    """The attributes that count. `mapping` gives a key, `key*factor` or `ignore`, and overrules names."""
+    names = list(attributes)
+    for name in mapping.keys() - names:
+        mend = suggestion(name, names) if names else "its nodes have none"
+        raise InputError(f"no node has an attribute '{name}' to map; {mend}")
+    chosen = {name: _use(name, text) for name, text in mapping.items() if text.strip() != IGNORE}
+    taken = {use.key for use in chosen.values()}
+    named = {name: Use(key) for name in names if name not in mapping and (key := meaning(name))}
+    return {name: use for name, use in named.items() if use.key not in taken} | chosen
+
+
+def _use(name: str, text: str) -> Use:
+    key, times, factor = (part.strip() for part in text.lower().partition("*"))
+    if key not in KEYS:
+        raise InputError(f"'{name}' cannot be mapped to '{key}'; {suggestion(key, (*KEYS, IGNORE))}")
+    if not times:
+        return Use(key)
+    with suppress(ValueError):
+        if key in NUMBERS and math.isfinite(float(factor)):
+            return Use(key, float(factor))
+    raise InputError(f"'{name}' cannot be mapped to '{text}'; scale a number, as in duration_us*1000")
+
+
+def converted(value: object, use: Use, decimal_comma: bool) -> object:
+    """What cannot be converted stays as it is, for the scenario's schema to refuse."""
+    if use.key == "after":
+        return [str(id) for id in value] if isinstance(value, list) else str(value).split()
+    if use.key == "kind":
+        return str(value).strip().lower()
+    if use.key not in NUMBERS:
+        return str(value)
+    if isinstance(value, str) and decimal_comma:
+        value = _with_point(value, use.key)
+    try:
+        number = float(str(value)) * use.factor
+    except ValueError:
+        if use.factor != 1:
+            raise InputError(f"{use.key}: {value!r:.60} is not a number, so it cannot be scaled") from None
+        return value
+    return (
+        round(number) if number.is_integer() or (_is_scaled_size(use) and math.isfinite(number)) else number
+    )
+
+
+def _is_scaled_size(use: Use) -> bool:
+    return use.key == "bytes" and use.factor != 1
+
+
+def _with_point(text: str, key: str) -> str:
+    if _THOUSANDS.match(text):
+        raise InputError(
+            f"{key}: '{text}' may have a decimal mark or a thousands separator; "
+            "leave the separator out, or add a 0 to the decimals"
+        )
+    return text.replace(",", ".")

@@ -1,0 +1,158 @@
+import json
+import random
+from pathlib import Path
+
+import pytest
+
+from vdcores.errors import InputError
+from vdcores.formats.foreign import network
+from vdcores.formats.load import load, parse
+
+GRAPHS = Path(__file__).with_name("graphs")
+SUFFIXES = (".dot", ".graphml", ".json", ".csv")
+CHAIN = [
+    {"id": "read", "op": "filter", "kind": "load", "bytes": 65536},
+    {"id": "work", "op": "filter", "flops": 2e7, "sm": 1, "after": ["read"]},
+    {"id": "write", "op": "filter", "kind": "store", "bytes": 4096, "after": ["work"]},
+    {"id": "log", "op": "log", "duration_us": 2.5, "after": ["work"]},
+]
+CUDA_GRAPH = r"""digraph dot {
+"graph_1_node_0"[shape="record" label="{MEMCPY
+| {kind | HtoD} | {Extent | {{Width | 512} | {Height | 4} | {Depth | 1}}}
+}"];
+"graph_1_node_1"[shape="record" label="{KERNEL
+| {ID | 1 (topoId: 0) | _ZN2my5scaleILi4EEEvPf\<\<\<1,32,0\>\>\>}
+}"];
+"graph_1_node_2"[shape="octagon" label="2
+_Z3sumPf
+"];
+"graph_1_node_0" -> "graph_1_node_1" -> "graph_1_node_2";
+}"""
+
+
+def nodes(text, filename, mapping=None):
+    return parse(text.encode(), filename, mapping).document()["micro_ops"]["nodes"]
+
+
+def graphml(body, direction="directed"):
+    return f'<graphml>\n<graph edgedefault="{direction}">\n{body}</graph></graphml>'
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_each_format_gives_the_same_micro_ops(suffix):
+    scenario = load(GRAPHS / f"chain{suffix}")
+    assert scenario.document()["micro_ops"]["nodes"] == CHAIN
+    assert (scenario.name, scenario.ignored) == ("chain", ("color",))
+    assert "color" in scenario.description
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_a_file_saved_on_windows_reads_the_same(suffix):
+    text = (GRAPHS / f"chain{suffix}").read_text(encoding="utf-8")
+    assert nodes("\ufeff" + text.replace("\n", "\r\n"), f"A{suffix.upper()}") == CHAIN
+
+
+def test_a_table_from_a_spreadsheet_reads_the_same():
+    text = (
+        "My graph, as measured;;\n\nID; Op;Kind;Bytes;FLOPs;Duration (µs);SM;After;\n"
+        'read;filter;LOAD;64 kb\n;;;\nwork;filter;;;2,0E+07;;1;read\n"write";filter;Store;4096;;;;work\n'
+        "log;log;;;;2,5;;work;\n"
+    )
+    assert nodes(text, "a.csv") == CHAIN
+
+
+def test_links_may_go_by_position():
+    text = json.dumps({"nodes": [{}, {}], "edges": [{"source": 0, "target": 1}]})
+    assert nodes(text, "a.json") == [{"id": "0"}, {"id": "1", "after": ["0"]}]
+
+
+def test_a_cuda_graph_gives_kernel_names_and_copy_sizes():
+    graph = parse(CUDA_GRAPH.encode(), "a.dot").graph()
+    assert graph.operators == ("memcpy", "scale", "sum")
+    assert (graph.nodes["bytes"].tolist(), graph.assumed_costs) == ([2048, 0, 0], 2)
+
+
+def test_attributes_can_be_mapped_scaled_and_ignored():
+    text = "name,ms,kind,needs,note\na,0.002,conv,,x\nb,0.5,relu,a,y\n"
+    mapping = {"name": "id", "ms": "duration_us * 1000", "kind": "op", "needs": "after"}
+    assert nodes(text, "a.csv", mapping) == [
+        {"id": "a", "duration_us": 2, "op": "conv"},
+        {"id": "b", "duration_us": 500, "op": "relu", "after": ["a"]},
+    ]
+    assert parse(text.encode(), "a.csv", mapping | {"kind": "ignore"}).ignored == ("kind", "note")
+
+
+@pytest.mark.parametrize(
+    ("mapping", "message"),
+    [
+        ({"colour": "op"}, "did you mean 'color'"),
+        ({"color": "byte"}, "did you mean 'bytes'"),
+        ({"color": "op*2"}, "scale a number"),
+        ({"color": "flops*2"}, "line 3: flops: 'red' is not a number"),
+        ({"color": "op", "sm": "op"}, "line 3: .* both give op"),
+    ],
+)
+def test_a_bad_mapping_is_refused(mapping, message):
+    with pytest.raises(InputError, match=message):
+        load(GRAPHS / "chain.csv", mapping)
+
+
+def test_only_a_graph_takes_a_mapping():
+    with pytest.raises(InputError, match="only an imported graph"):
+        load("mlp", {"a": "bytes"})
+
+
+@pytest.mark.parametrize(
+    ("filename", "text", "message"),
+    [
+        ("a.dot", "digraph {\na -> ;\n}", "line 2: not valid DOT"),
+        ("a.dot", "digraph {\n\na [bytes=4KB, b=c] }", "line 3: .*put the value in quotes"),
+        ("a.dot", "", "no graph"),
+        ("a.dot", "digraph {}", "no nodes"),
+        ("a.dot", "digraph { a }\ndigraph { b }", "more than one graph"),
+        ("a.dot", "graph { a -- b }", "no direction"),
+        ("a.dot", "digraph { a -> b -> a }", "cycle: 'a' -> 'b' -> 'a'"),
+        ("a.dot", "digraph { a -> b; b [bytes=-1] }", "node 'b': bytes"),
+        ("a.graphml", graphml("<node>\n"), "line 4: not valid XML"),
+        ("a.graphml", graphml('<node id="a"/><edge source="a" target="a"/>', "undirected"), "no direction"),
+        ("a.graphml", graphml('<node id="a"/><edge source="a" target="b"/>'), "'b' is not a node"),
+        ("a.graphml", graphml('<node id="a"/><node id="a"/>'), "node 'a': .*used twice"),
+        ("a.graphml", '<!DOCTYPE g [<!ENTITY e "text">]>' + graphml("&e;"), "entities"),
+        ("a.json", '{"directed": false, "nodes": [{}], "edges": []}', "no direction"),
+        ("a.json", '{"nodes": [{}]}', "either `edges` or `links`"),
+        ("a.json", '{"nodes": [{}], "links": [{"source": 0}]}', r"links\[0\]: 'target' is missing"),
+        ("a.json", '{"nodes": [{"id": 7, "kind": "conv"}], "links": []}', "node '7': kind"),
+        ("a.csv", "", "no header"),
+        ("a.csv", "source,target\na,b", "line 2: has no id"),
+        ("a.csv", "id,bytes,bytes\na,1,2", "line 1: the column 'bytes' is there twice"),
+        ("a.csv", "id,after\nfirst,\n\nb,frist", "line 4: waits for 'frist'.*did you mean 'first'"),
+        ("a.csv", "id,bytes\na,1,024", "line 2: has 3 cells"),
+        ("a.csv", "id;duration_us\na;1.250", "line 2: .*thousands separator"),
+        ("a.csv", "id,flops\na,1\nb,nan", "line 3: flops"),
+        ("a.csv", 'id,op\na,"open\nb,c', "line 2: not valid CSV"),
+    ],
+)
+def test_a_bad_file_is_refused_with_its_line_or_node(filename, text, message):
+    with pytest.raises(InputError, match=f"^{filename}.*{message}"):
+        parse(text.encode(), filename)
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_a_graph_past_the_limit_is_refused(suffix, monkeypatch):
+    monkeypatch.setattr(network, "MAX_EDGES", 2)
+    with pytest.raises(InputError, match="more than the 2 edges"):
+        load(GRAPHS / f"chain{suffix}")
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_a_damaged_file_is_read_or_refused_by_name(suffix):
+    clean, chance, refusals = (GRAPHS / f"chain{suffix}").read_bytes(), random.Random(0), []
+    for _ in range(10 if suffix == ".dot" else 500):
+        at, other = chance.randrange(len(clean)), chance.randrange(len(clean))
+        patch = chance.choice([clean[other : other + 9], b"\0", b"1e999", b"[]", b"null", b'"', b""])
+        try:
+            parse(clean[:at] + patch + clean[at + chance.randrange(9) :], f"a{suffix}")
+        except InputError as error:
+            refusals.append(str(error))
+    assert refusals
+    assert [text for text in refusals if not text.startswith(f"a{suffix}")] == []
