@@ -1,6 +1,8 @@
 """The operator graph, with each repeated block drawn once."""
 
+import textwrap
 from collections.abc import Mapping
+from typing import Any
 
 import graphviz
 import networkx as nx
@@ -13,6 +15,7 @@ from vdcores.graph.micro_ops import Compute, Kind, MicroOpGraph
 from vdcores.graph.topology import distinct_edges
 from vdcores_app.charts.legend import NEUTRAL
 
+FAULT = "#d13438"
 MOST_NODES = 300  # the browser lays the picture out, and takes too long beyond this
 
 
@@ -59,6 +62,7 @@ def _about(graph: MicroOpGraph, node: int) -> str:
 
 
 def picture(network: nx.DiGraph, colours: Mapping[str, str]) -> graphviz.Digraph:
+    """A node may have a `title` in place of its name, and a `fault`. `frames` names its blocks."""
     font = {"fontname": "Helvetica", "fontsize": "11", "fontcolor": NEUTRAL}
     dot = graphviz.Digraph(
         graph_attr={"bgcolor": "transparent", "ranksep": "0.22", "nodesep": "0.3", **font},
@@ -66,25 +70,32 @@ def picture(network: nx.DiGraph, colours: Mapping[str, str]) -> graphviz.Digraph
         edge_attr={"color": NEUTRAL, "arrowsize": "0.6", **font},
     )
     ids = {name: f"n{index}" for index, name in enumerate(network)}  # names are never DOT identifiers
-    repeats = {
-        number: graphviz.Digraph(f"cluster_{number}", graph_attr=_frame(passes))
-        for number, passes in enumerate(network.graph["passes"])
-        if passes > 1
+    repeats = {n: f"{passes} times" for n, passes in enumerate(network.graph["passes"]) if passes > 1}
+    frames = {
+        block: graphviz.Digraph(f"cluster_{number}", graph_attr=_frame(title))
+        for number, (block, title) in enumerate((repeats | network.graph.get("frames", {})).items())
     }
     for name, node in network.nodes(data=True):
-        about = node.get("about") or f"{node['kind']}, {' x '.join(map(str, node['shape']))}"
-        label = graphviz.nohtml(rf"{_text(name)}\n{_text(about)}")
         paint = {} if node["block"] is None else _filled(colours.get(node.get("operator", name), NEUTRAL))
-        repeats.get(node["block"], dot).node(ids[name], label, **paint)
-    for cluster in repeats.values():
+        paint = _filled(FAULT) | {"class": "fault"} if "fault" in node else paint
+        frames.get(node["block"], dot).node(ids[name], _label(name, node), **paint)
+    for cluster in frames.values():
         dot.subgraph(cluster)
-    for source, target, loop in network.edges(data="loop"):
-        dot.edge(ids[source], ids[target], **({"style": "dashed", "constraint": "false"} if loop else {}))
+    for source, target, edge in network.edges(data=True):
+        style = {"style": "dashed"} if edge.get("loop") or edge.get("waits") else {}
+        dot.edge(ids[source], ids[target], **style, **({"constraint": "false"} if edge.get("loop") else {}))
     return dot
 
 
-def _frame(passes: int) -> dict[str, str]:
-    return {"label": f"{passes} times", "labeljust": "l", "style": "rounded", "color": NEUTRAL}
+def _label(name: str, node: Mapping[str, Any]) -> str:
+    about = node.get("about") or f"{node['kind']}, {' x '.join(map(str, node['shape']))}"
+    fault = textwrap.wrap(node.get("fault", ""), 44, max_lines=5)
+    lines = [node.get("title", name), *about.splitlines(), *fault]
+    return graphviz.nohtml(r"\n".join(map(_text, lines)))
+
+
+def _frame(title: str) -> dict[str, str]:
+    return {"label": graphviz.nohtml(_text(title)), "labeljust": "l", "style": "rounded", "color": NEUTRAL}
 
 
 def _filled(colour: str) -> dict[str, str]:

@@ -65,7 +65,7 @@ def read(content: bytes, filename: str) -> Source | Network:
     if is_trace(content, filename):
         raise InputError(
             f"{filename}: a profiler's trace has times and no dependencies, so it cannot be run; "
-            "open it on the workbench's Import page to see its timeline"
+            "`vdcores ui FILE` shows its timeline"
         )
     suffix = PurePath(filename).suffix.lower()
     if suffix in _GRAPH_READERS:

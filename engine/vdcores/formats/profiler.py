@@ -4,15 +4,17 @@ import gzip
 import io
 import json
 import math
+import os
 import re
 import zlib
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from vdcores.errors import InputError
-from vdcores.formats.source import as_text, check_length, syntax_errors
+from vdcores.formats.source import as_text, check_length, read_bytes, syntax_errors
 from vdcores.graph.tensor import Array
 
 MAX_TRACE_BYTES = 128 << 20  # once unpacked
@@ -52,6 +54,15 @@ class Timeline:
 def is_trace(content: bytes, filename: str) -> bool:
     name = filename.lower()
     return name.endswith(".json.gz") or (name.endswith(".json") and bool(_EVENTS_KEY.search(content)))
+
+
+def trace_in(file: str) -> bytes | None:
+    """The contents of a file that the user named, if it is a trace."""
+    path = Path(os.path.expanduser(file))
+    if not (os.path.isfile(path) and file.lower().endswith((".json", ".json.gz"))):
+        return None
+    content = read_bytes(path, MAX_TRACE_BYTES)
+    return content if is_trace(content, file) else None
 
 
 def read_trace(content: bytes, filename: str) -> Timeline:

@@ -1,0 +1,1 @@
+"""Putting a scenario together by hand. Nothing here imports Streamlit."""

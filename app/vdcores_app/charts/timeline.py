@@ -1,0 +1,109 @@
+"""A profiler's timeline, alone or above a run on the same time axis."""
+
+import html
+from typing import NamedTuple
+
+import numpy as np
+import plotly.graph_objects as go
+
+from vdcores.analysis.profile import Lane
+from vdcores.analysis.run import Run
+from vdcores.analysis.trace import Core
+from vdcores.formats.profiler import KINDS, Timeline
+from vdcores.graph.tensor import Array
+from vdcores_app.charts.legend import LANES, NEUTRAL
+
+MOST_BARS = 3000  # beyond this, the events of a lane merge where the gaps between them are too thin to see
+_PIXELS = 1500
+
+_KIND_COLOURS = (LANES[Lane.COMPUTE].colour, LANES[Lane.TILES].colour, NEUTRAL)
+_CORE_LANES = {Core.LOAD: Lane.TILES, Core.COMPUTE: Lane.COMPUTE, Core.STORE: Lane.STORE}
+
+
+class Bars(NamedTuple):
+    start_us: Array
+    end_us: Array
+    names: list[str]
+
+
+def timeline_chart(timeline: Timeline, window_us: tuple[float, float], run: Run | None = None) -> go.Figure:
+    """A run gets a lane for each kind of core, filled while that core is busy on any SM."""
+    events, gap_us = timeline.events, (window_us[1] - window_us[0]) / _PIXELS
+    ends = events["start_us"] + events["duration_us"]
+    events = events[(ends >= window_us[0]) & (events["start_us"] <= window_us[1])]
+    lanes = sorted(np.unique(events["lane"]).tolist(), key=timeline.lanes.__getitem__)
+    traces, rows = [], [timeline.lanes[lane] for lane in lanes]
+    for row, lane in enumerate(lanes):
+        for kind in np.unique(events["kind"][events["lane"] == lane]):
+            part = events[(events["lane"] == lane) & (events["kind"] == kind)]
+            bars = (
+                _named(part, timeline)
+                if len(events) <= MOST_BARS
+                else _merged(*_ends(part), gap_us, "events")
+            )
+            traces.append(_trace(bars, row, KINDS[kind], _KIND_COLOURS[kind]))
+    if run:
+        traces += [_core_trace(run, core, len(rows) + core, gap_us) for core in Core]
+        rows += [f"{run.summary.timing} run: {core.name.lower()}" for core in Core]
+    return go.Figure(traces, _layout(rows, window_us))
+
+
+def _core_trace(run: Run, core: Core, row: int, gap_us: float) -> go.Bar:
+    spans = run.trace.spans[run.trace.spans["core"] == core]
+    bars = _merged(spans["start_ns"] / 1e3, spans["end_ns"] / 1e3, gap_us, "micro-ops")
+    return _trace(bars, row, core.name.lower(), LANES[_CORE_LANES[core]].colour)
+
+
+def _ends(events: Array) -> tuple[Array, Array]:
+    return events["start_us"], events["start_us"] + events["duration_us"]
+
+
+def _named(events: Array, timeline: Timeline) -> Bars:
+    return Bars(*_ends(events), [_text(timeline.names[name][:120]) for name in events["name"]])
+
+
+def _merged(start_us: Array, end_us: Array, gap_us: float, what: str) -> Bars:
+    if not len(start_us):
+        return Bars(start_us, end_us, [])
+    order = np.argsort(start_us)
+    starts, reached = start_us[order], np.maximum.accumulate(end_us[order])
+    firsts = np.flatnonzero(np.append(True, starts[1:] - reached[:-1] > gap_us))
+    stops = np.append(firsts[1:], len(starts))
+    return Bars(starts[firsts], reached[stops - 1], [f"{what}: {count:,}" for count in stops - firsts])
+
+
+def _trace(bars: Bars, row: int, name: str, colour: str) -> go.Bar:
+    lengths = bars.end_us - bars.start_us
+    return go.Bar(
+        base=bars.start_us,
+        x=lengths,
+        y=np.full(len(lengths), row),
+        width=0.7,
+        orientation="h",
+        name=name,
+        hovertext=bars.names,
+        customdata=lengths,
+        hovertemplate="%{hovertext}<br>%{customdata:,.2f} µs from %{base:,.2f} µs<extra>%{data.name}</extra>",
+        marker={
+            "color": colour,
+            "opacity": 0.5 if colour == NEUTRAL else 1,
+            "line": {"color": colour, "width": 1},
+        },
+    )
+
+
+def _layout(rows: list[str], window_us: tuple[float, float]) -> dict[str, object]:
+    ticks = {"tickvals": list(range(len(rows))), "ticktext": [_text(row) for row in rows]}
+    return {
+        "height": 90 + 34 * len(rows),
+        "margin": {"l": 0, "r": 0, "t": 10, "b": 0},
+        "barmode": "overlay",
+        "showlegend": False,
+        "xaxis": {"title": "µs from the GPU's first work", "range": window_us, "showgrid": True},
+        "yaxis": {**ticks, "range": (len(rows) - 0.5, -0.5), "fixedrange": True, "showgrid": False},
+    }
+
+
+def _text(name: str) -> str:
+    """Plotly reads tags in text, and kernels' names are full of angle brackets."""
+    return html.escape(name, quote=False)

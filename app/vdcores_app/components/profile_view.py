@@ -1,0 +1,41 @@
+"""A PyTorch profiler trace, with the current run beneath it."""
+
+import streamlit as st
+
+from vdcores.analysis.run import Run
+from vdcores.formats.profiler import KINDS, Timeline
+from vdcores_app import figures
+from vdcores_app.charts.timeline import MOST_BARS, timeline_chart
+from vdcores_app.components.text import plain
+
+_UNNAMED = "an unnamed device"
+
+
+def profile_view(timeline: Timeline, run: Run | None, key: str) -> None:
+    st.markdown(f":green-badge[{plain(f'Measured by the PyTorch profiler on {timeline.gpu or _UNNAMED}')}]")
+    if run and not st.toggle(plain(f"Set beside the run of {run.summary.scenario}"), True):
+        run = None
+    _figures(timeline, run)
+    starts = timeline.events["start_us"]
+    first, last = float(starts.min()), float((starts + timeline.events["duration_us"]).max())
+    run_us = run.trace.duration_us if run else 0
+    last, busy_until = max(last, run_us, 1.0), max(timeline.gpu_span_us or last, run_us, 1.0)
+    chart = st.container()
+    window = st.slider("Window, µs", first, last, (0.0, busy_until), format="%.1f", key=f"{key}.{run_us}")
+    chart.plotly_chart(timeline_chart(timeline, window, run), config={"displaylogo": False})
+    st.caption(
+        f"Kernels are green, copies blue and host calls grey. In a window of over {MOST_BARS:,} events, "
+        "neighbours merge and lose their names. A run's lane is filled while that core is busy on any SM."
+    )
+
+
+def _figures(timeline: Timeline, run: Run | None) -> None:
+    values = {
+        "Kernels": f"{(timeline.events['kind'] == KINDS.index('kernel')).sum():,}",
+        "GPU's first work to its last": figures.duration(timeline.gpu_span_us),
+        "GPU busy": figures.duration(timeline.gpu_busy_us),
+    }
+    if run:
+        values[f"The run, {run.summary.timing}"] = figures.duration(run.summary.latency_us)
+    for column, (name, value) in zip(st.columns(len(values), border=True), values.items(), strict=True):
+        column.metric(name, value)
