@@ -12,13 +12,56 @@ import subprocess
 import sys
 import threading
 import traceback
-from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar
+from collections.abc import Callable, Iterator
+from typing import Any, BinaryIO, NamedTuple, ParamSpec, TypeVar
 
 from vdcores.errors import InputError, RunError
 
 P = ParamSpec("P")
 T = TypeVar("T")
+
+_replies: BinaryIO | None = None  # in the worker, the pipe to the app
+
+
+class Progress(NamedTuple):
+    share: float
+    doing: str
+
+
+class Control:
+    """Lets another thread follow one call, and stop it."""
+
+    def __init__(self) -> None:
+        self.progress = Progress(0, "waiting for its turn")
+        self._lock = threading.Lock()
+        self._cancelled = False
+        self._process: subprocess.Popen[bytes] | None = None
+
+    def cancel(self) -> None:
+        """Nothing but ending the process stops a kernel or a compiled loop."""
+        with self._lock:
+            self._cancelled = True
+            if self._process:
+                self._process.kill()
+                self._process.wait()
+
+    @contextlib.contextmanager
+    def attached(self, process: subprocess.Popen[bytes]) -> Iterator[None]:
+        """Outside this block the process may be serving someone else, and is left alone."""
+        with self._lock:
+            if self._cancelled:
+                raise RunError("It was cancelled.")
+            self._process, self.progress = process, Progress(0, "starting the engine")
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._process = None
+
+
+def report(share: float, doing: str) -> None:
+    """From a function that the worker is running."""
+    _send(Progress(share, doing))
 
 
 class Worker:
@@ -30,9 +73,13 @@ class Worker:
 
     def call(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """`function(...)` in the worker. Whatever goes wrong there is an InputError or a RunError here."""
+        return self.call_under(Control(), function, *args, **kwargs)
+
+    def call_under(self, control: Control, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         request = pickle.dumps((function, args, kwargs))
         with self._turn:
-            reply = self._exchange(request)
+            with control.attached(process := self._running()):
+                reply = _exchange(process, request, control)
             if isinstance(reply, RunError):
                 self.close()  # its CUDA context may be beyond use
         if isinstance(reply, InputError | RunError):
@@ -45,26 +92,28 @@ class Worker:
             with contextlib.suppress(BrokenPipeError), process:
                 process.kill()
 
-    def _exchange(self, request: bytes) -> Any:
-        process = self._running()
-        assert process.stdin and process.stdout
-        try:
-            process.stdin.write(request)
-            process.stdin.flush()
-            return pickle.load(process.stdout)
-        except (OSError, EOFError, pickle.UnpicklingError):
-            return RunError(f"The engine's process died ({_ending(process)}). The next run starts a new one.")
-
     def _running(self) -> subprocess.Popen[bytes]:
         if self._process is None or self._process.poll() is not None:
             self.close()
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", __name__],
+                [sys.executable, "-P", "-c", f"from {__name__} import serve; serve()"],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
             )
         return self._process
+
+
+def _exchange(process: subprocess.Popen[bytes], request: bytes, control: Control) -> Any:
+    assert process.stdin and process.stdout
+    try:
+        process.stdin.write(request)
+        process.stdin.flush()
+        while isinstance(reply := pickle.load(process.stdout), Progress):
+            control.progress = reply
+    except (OSError, EOFError, pickle.UnpicklingError):
+        return RunError(f"The engine's process died ({_ending(process)}). The next run starts a new one.")
+    return reply
 
 
 def _ending(process: subprocess.Popen[bytes]) -> str:
@@ -84,16 +133,18 @@ def _answer(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[st
         return RunError(f"The engine failed with {type(error).__name__}: {error}")
 
 
-def _serve() -> None:
+def _send(reply: object) -> None:
+    if _replies:
+        pickle.dump(reply, _replies, pickle.HIGHEST_PROTOCOL)
+        _replies.flush()
+
+
+def serve() -> None:
     """Answers requests until the app closes the pipe."""
+    global _replies
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    replies = os.fdopen(os.dup(1), "wb")
+    _replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # what the engine prints must not get among the replies
-    with contextlib.suppress(EOFError, BrokenPipeError), replies:
+    with contextlib.suppress(EOFError, BrokenPipeError), _replies:
         while True:
-            pickle.dump(_answer(*pickle.load(sys.stdin.buffer)), replies, pickle.HIGHEST_PROTOCOL)
-            replies.flush()
-
-
-if __name__ == "__main__":
-    _serve()
+            _send(_answer(*pickle.load(sys.stdin.buffer)))

@@ -10,7 +10,7 @@ import pytest
 
 from vdcores.errors import InputError, RunError
 from vdcores.formats.load import parse
-from vdcores_app.worker import Worker
+from vdcores_app.worker import Control, Worker, report
 
 
 @pytest.fixture
@@ -58,3 +58,30 @@ def test_each_thread_gets_its_own_reply(worker):
 
     with ThreadPoolExecutor(8) as pool:
         assert [set(reply) for reply in pool.map(echo, range(8))] == [{number} for number in range(8)]
+
+
+def report_and_wait():
+    report(0.5, "halfway")
+    signal.pause()
+
+
+def test_a_call_reports_progress_and_can_be_cancelled(worker):
+    control = Control()
+    with ThreadPoolExecutor(1) as pool:
+        call = pool.submit(worker.call_under, control, report_and_wait)
+        while control.progress != (0.5, "halfway") and not call.done():
+            time.sleep(0.01)
+        control.cancel()
+    assert control.progress.doing == "halfway"
+    assert isinstance(call.exception(), RunError)
+    assert worker.call(abs, -3) == 3
+
+
+def test_cancelling_early_or_late_leaves_the_process_to_others(worker):
+    early, late = Control(), Control()
+    pid = worker.call_under(late, os.getpid)
+    late.cancel()
+    early.cancel()
+    with pytest.raises(RunError, match="cancelled"):
+        worker.call_under(early, os.abort)
+    assert worker.call(os.getpid) == pid
