@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from vdcores.analysis.breakdown import Breakdown, key
-from vdcores.analysis.compare import Comparison, Difference
+from vdcores.analysis.compare import Comparison, Difference, difference
 from vdcores.analysis.run import Summary
+from vdcores.settings import Settings
 from vdcores_app.charts.legend import CAUSES, FINISHED, LANES
 
 if TYPE_CHECKING:
@@ -42,6 +43,10 @@ def provenance(summary: Summary) -> str:
         return f"Simulated with the {summary.gpu} profile"
     shared = ", which another process was using" if summary.gpu_shared else ""
     return f"Measured on {summary.gpu}{shared}"
+
+
+def moment(summary: Summary) -> str:
+    return f"{summary.created[:16].replace('T', ' ')} UTC"
 
 
 def cost_notes(synthetic: bool, costs_assumed: int, costs: int) -> list[str]:
@@ -149,13 +154,17 @@ def in_words(table: Mapping[str, T]) -> dict[str, T]:
 
 
 def verdict(comparison: Comparison) -> str:
-    latency, timings = comparison.latency, dict.fromkeys((comparison.a.timing, comparison.b.timing))
+    return gain(comparison.a, comparison.b, "A", "B")
+
+
+def gain(a: Summary, b: Summary, a_name: str, b_name: str) -> str:
+    latency, timings = difference(a, b, a.latency_us, b.latency_us), dict.fromkeys((a.timing, b.timing))
     change, basis = duration(abs(latency.change_us)), " against ".join(timings)
     if latency.verdict == "tie":
         doubt = "the simulator's error" if "simulated" in timings else "the noise"
         return f"A tie ({basis}): the {change} between them is within {doubt}, {duration(latency.margin_us)}."
     ratio = max(latency.a_us, latency.b_us) / min(latency.a_us, latency.b_us)
-    return f"B is {ratio:.2f} times {latency.verdict} than A, by {change} ({basis})."
+    return f"{b_name} is {ratio:.2f} times {latency.verdict} than {a_name}, by {change} ({basis})."
 
 
 def changed_settings(comparison: Comparison) -> list[tuple[str, ...]]:
@@ -208,6 +217,12 @@ def _cells(sweep: "Sweep", point: "Point") -> tuple[str, ...]:
         size(summary.program_bytes),
         ", ".join(remarks),
     )
+
+
+def unusual(settings: Mapping[str, object]) -> str:
+    """The settings that are not at their defaults."""
+    usual = Settings().model_dump(mode="json")
+    return pairs({name: value for name, value in settings.items() if value != usual.get(name)})
 
 
 def setting(value: object) -> str:

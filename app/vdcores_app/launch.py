@@ -3,6 +3,7 @@
 import json
 import os
 from dataclasses import asdict, dataclass, field
+from pathlib import Path
 
 _VARIABLE = "VDCORES_LAUNCH"
 RUN_SUFFIX = ".vdrun"
@@ -13,9 +14,18 @@ class Launch:
     file: str | None = None
     overrides: dict[str, str] = field(default_factory=dict)
     device: int = 0
+    models: str | None = None  # a folder of model folders
 
     def environment(self) -> dict[str, str]:
         return {_VARIABLE: json.dumps(asdict(self))}
+
+    def model_folders(self) -> dict[str, Path]:
+        """By name: `models` itself or the folders in it, where they hold a config.json."""
+        if self.models is None:
+            return {}
+        root = Path(self.models).expanduser().absolute()
+        configs = [*root.glob("config.json"), *sorted(root.glob("*/config.json"))]
+        return {config.parent.name: config.parent for config in configs}
 
     @staticmethod
     def current() -> "Launch":

@@ -1,41 +1,30 @@
 """What one browser tab is working on. Nothing here imports Streamlit."""
 
 from collections.abc import Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from vdcores.analysis.run import Run
 from vdcores.errors import InputError, RunError
-from vdcores.formats.load import builtin_names, load, parse
+from vdcores.formats.load import builtin_names, load, parse, split_mapping
+from vdcores.formats.profiler import is_trace, trace_in
 from vdcores.formats.scenario import Scenario
 from vdcores.formats.vdrun import load_run
 from vdcores.gpus import PROFILES
-from vdcores.paths import data_folder
+from vdcores.history import History
 from vdcores.policy import from_command_line
-from vdcores_app import jobs
-from vdcores_app.launch import RUN_SUFFIX, Launch, is_saved_run
-from vdcores_app.view import Origin, RunView, view_of
-from vdcores_app.worker import Worker
+from vdcores_app import jobs, shelf
+from vdcores_app.background import RUNS, Job
+from vdcores_app.importing import Import
+from vdcores_app.launch import Launch, is_saved_run
+from vdcores_app.sizing import Sizing
+from vdcores_app.view import Origin, RunView
+from vdcores_app.worker import Control
 
-FIRST_SCENARIO = "decoder-layers"
-
-# Shared by all tabs, so that runs take turns on the GPU.
-WORKER = Worker()
-_QUEUE = ThreadPoolExecutor(max_workers=1)
-
-
-def recorded_runs() -> list[Path]:
-    """The first scenario's comes first."""
-    paths = (data_folder("scenarios") / "recorded").glob(f"*{RUN_SUFFIX}")
-    return sorted(paths, key=lambda path: (path.stem != FIRST_SCENARIO, path.stem))
-
-
-@cache
-def _recorded_view(path: Path) -> RunView:
-    return view_of(load_run(path), Origin.RECORDED)
+if TYPE_CHECKING:
+    from vdcores.sweep import Grid, Sweep
 
 
 def _uploaded_run(filename: str, data: bytes) -> Run:
@@ -55,72 +44,158 @@ class Session:
     own_scenarios: dict[str, Scenario] = field(default_factory=dict)
     gpus: list[str] = field(default_factory=lambda: list(PROFILES))  # and a file named in the shell
     revision: int = 0  # counts changes of scenario, so that the widgets know to start again
+    models: dict[str, Path] = field(default_factory=dict)  # folders named in the shell, by entry
+    sizing: Sizing = field(default_factory=Sizing)
+    imported: Import = field(default_factory=Import)
     view: RunView | None = None
-    pending: Future[RunView] | None = None
+    pair: tuple[str, str] = shelf.OPENING_PAIR  # the keys of the runs to compare
+    sweep: "Sweep | None" = None
+    pending: Job[Any] | None = None
+    destination: str | None = None  # the page to go to next
     error: str | None = None
 
     @staticmethod
-    def opening(launch: Launch) -> "Session":
-        """Opens on the file asked for, else on a recorded run, else on a simulated one."""
-        session = Session(load(FIRST_SCENARIO), FIRST_SCENARIO, launch.device)
+    def opening(launch: Launch, linked: bool = False) -> "Session":
+        """A file named in the shell is shown, unless the tab came by a link to something else."""
+        session = Session(load(shelf.FIRST_SCENARIO), shelf.FIRST_SCENARIO, launch.device)
+        session.models = {f"{name} (folder)": path for name, path in launch.model_folders().items()}
+        with session._attempt():
+            session.view = shelf.view(shelf.FIRST_SCENARIO)
         if launch.file is not None:
-            session._open_file(launch.file, launch.overrides)
-        elif recorded := recorded_runs():
-            session.open_recorded(recorded[0])
-        else:
-            session.start({}, "sim")
+            session._open_file(launch.file, launch.overrides, show=not linked)
         return session
 
     def choices(self) -> list[str]:
-        return list(dict.fromkeys([*self.own_scenarios, *builtin_names()]))
+        return list(dict.fromkeys([*self.own_scenarios, *self.models, *builtin_names()]))
 
     def pick(self, choice: str) -> None:
         with self._attempt():
-            self._select(choice, self.own_scenarios.get(choice) or load(choice))
+            self._select(choice, self.own_scenarios.get(choice) or load(self.models.get(choice, choice)))
 
     def upload(self, filename: str, data: bytes) -> None:
         with self._attempt():
             if is_saved_run(filename):
-                self._show_saved(view_of(_uploaded_run(filename, data), Origin.FILE))
+                self._show_saved(shelf.keep(_uploaded_run(filename, data), Origin.FILE))
+            elif is_trace(data, filename):
+                self._show_trace(filename, data)
             else:
                 self._adopt(parse(data, filename))
 
-    def open_recorded(self, path: Path) -> None:
+    def lookup(self, key: str) -> RunView:
+        return self.view if self.view and self.view.key == key else shelf.view(key)
+
+    def open(self, key: str) -> None:
         with self._attempt():
-            self._show_saved(_recorded_view(path))
+            self._show_saved(self.lookup(key))
+
+    def open_point(self, trace: Path) -> None:
+        """Of the sweep."""
+        with self._attempt():
+            self._show_saved(shelf.keep(load_run(trace), Origin.KEPT))
+
+    def compare(self, a: str, b: str) -> None:
+        self.pair, self.destination, self.error = (a, b), "compare", None
+
+    def rename(self, key: str, name: str) -> None:
+        with self._attempt():
+            History.of_user().rename(key, name)
+
+    def delete(self, key: str) -> None:
+        with self._attempt():
+            shelf.delete(key)
+            if key in self.pair:
+                self.pair = shelf.OPENING_PAIR
+            if self.view and self.view.key == key:
+                self.view = shelf.view(shelf.FIRST_SCENARIO)
+
+    def tuned(self, overrides: Mapping[str, object]) -> Scenario:
+        """The scenario with these settings, ready to send to a worker."""
+        scenario = replace(self.scenario.with_settings(overrides))  # a copy without its cached graph
+        if str(scenario.settings.gpu) not in self.gpus:
+            raise InputError(
+                f"gpu: the page opens no file on the server; choose from {', '.join(self.gpus)}, "
+                "or start `vdcores ui FILE --set gpu=PROFILE.json`"
+            )
+        return scenario
 
     def start(self, overrides: Mapping[str, object], backend: str, check: bool = False) -> None:
         """Queues a run. It goes on through reruns of the page, and `finish` collects it."""
         with self._attempt():
-            scenario = replace(self.scenario.with_settings(overrides))  # a copy without its cached graph
-            if str(scenario.settings.gpu) not in self.gpus:
-                raise InputError(
-                    f"gpu: the page opens no file on the server; choose from {', '.join(self.gpus)}, "
-                    "or start `vdcores ui FILE --set gpu=PROFILE.json`"
-                )
-            job = (scenario, backend, check, self.device)
-            self.pending = _QUEUE.submit(lambda: view_of(WORKER.call(jobs.run_scenario, *job), Origin.FRESH))
+            job = (self.tuned(overrides), backend, check, self.device)
+
+            def work(control: Control) -> RunView:
+                return shelf.keep(RUNS.worker.call_under(control, jobs.run_scenario, *job), Origin.FRESH)
+
+            self._queue(Job(f"Running {self.scenario.name}", work, self._show))
+
+    def run_own(self, scenario: Scenario, backend: str, check: bool) -> None:
+        """One that the user has assembled or imported."""
+        self._adopt(scenario)
+        self.start({}, backend, check)
+
+    def rerun(self, key: str, backend: str) -> None:
+        with self._attempt():
+            view = self.lookup(key)
+            self._adopt(view.scenario())
+            self.view = view  # so that the two are compared
+            self.start({}, backend, view.run.summary.checked)
+
+    def start_sweep(self, overrides: Mapping[str, object], over: "Grid", backend: str, fresh: bool) -> None:
+        with self._attempt():
+            for gpu in over.get("gpu", ()):
+                self.tuned({"gpu": gpu})
+            job = (self.tuned(overrides), over, backend, self.device, History.of_user().sweeps, fresh)
+
+            def work(control: Control) -> "Sweep":
+                return RUNS.worker.call_under(control, jobs.sweep_scenario, *job)
+
+            self._queue(Job(f"Sweeping {self.scenario.name}", work, self._show_sweep))
 
     def finish(self) -> None:
-        """Waits for the pending run, and shows it."""
-        if pending := self.pending:
-            try:
-                with self._attempt():
-                    self.view = pending.result()
-            finally:
-                self.pending = None
+        """Waits for the pending job, and shows its result."""
+        pending, self.pending = self.pending, None
+        if pending:
+            with self._attempt():
+                pending.collect()
 
-    def _open_file(self, file: str, overrides: Mapping[str, object]) -> None:
+    def cancel(self) -> None:
+        pending, self.pending = self.pending, None
+        if pending:
+            pending.cancel()
+
+    def _queue(self, job: Job[Any]) -> None:
+        self.cancel()
+        self.pending = job
+
+    def _open_file(self, file: str, overrides: Mapping[str, object], show: bool) -> None:
         with self._attempt():
-            if is_saved_run(file):
-                self._show_saved(view_of(load_run(Path(file)), Origin.FILE))
-            else:
-                self._adopt(load(file).with_settings(from_command_line(overrides)))
+            if trace := trace_in(file):
+                self._show_trace(Path(file).name, trace, show)
+            elif not is_saved_run(file):
+                mapping, settings = split_mapping(overrides)
+                self._adopt(load(file, mapping).with_settings(from_command_line(settings)))
                 self.gpus = list(dict.fromkeys([*self.gpus, str(self.scenario.settings.gpu)]))
-                self.start({}, "auto")
+                if show:
+                    self.view, self.destination = None, "run"
+                    self.start({}, "auto")
+            elif show:
+                self._show_saved(shelf.keep(load_run(Path(file)), Origin.FILE))
+
+    def _show(self, view: RunView) -> None:
+        """Compare then offers this run against the user's last."""
+        if self.view and self.view.origin is not Origin.RECORDED and self.view.key != view.key:
+            self.pair = (self.view.key, view.key)
+        self.view, self.destination = view, "run"
+
+    def _show_trace(self, filename: str, data: bytes, show: bool = True) -> None:
+        self.imported.upload(filename, data)
+        self.destination = "import" if show else None
+
+    def _show_sweep(self, sweep: "Sweep") -> None:
+        self.sweep, self.destination = sweep, "sweep"
 
     def _show_saved(self, view: RunView) -> None:
-        self.view = view
+        self._show(view)
         with suppress(InputError):  # a trace is worth showing even where its scenario cannot be run
             self._adopt(view.scenario())
 

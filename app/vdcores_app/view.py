@@ -1,7 +1,6 @@
 """A run made ready for showing. The work on its spans is done once, not on each click."""
 
-import uuid
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import Enum
 from functools import cached_property
 
@@ -10,7 +9,7 @@ from vdcores.analysis.findings import Finding, findings
 from vdcores.analysis.profile import Activity, SlotUse, activity, slot_use
 from vdcores.analysis.run import Run
 from vdcores.formats.scenario import Scenario
-from vdcores.settings import Settings
+from vdcores.history import id_of
 from vdcores_app.charts.legend import operator_colours
 from vdcores_app.components.gantt import payload
 
@@ -21,15 +20,17 @@ class Origin(Enum):
     FRESH = "Just run"
     RECORDED = "Recorded"
     FILE = "Opened from a file"
+    KEPT = "From the history"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class RunView:
     breakdown: Breakdown
     origin: Origin
     colours: dict[str, str]  # by operator, in the order of the budget's operators
     gantt: bytes
-    key: str = field(default_factory=lambda: uuid.uuid4().hex)
+    key: str  # names it in a URL
+    unsaved: str | None = None  # why it is not in the history
 
     @property
     def run(self) -> Run:
@@ -47,11 +48,6 @@ class RunView:
     def slot_use(self) -> SlotUse:
         return slot_use(self.breakdown.lanes, _CURVE_POINTS)
 
-    def unusual_settings(self) -> dict[str, object]:
-        """Those that are not at their defaults."""
-        usual = Settings().model_dump(mode="json")
-        return {name: value for name, value in self.run.settings.items() if value != usual.get(name)}
-
     def scenario(self) -> Scenario:
         return Scenario.from_document(self.run.scenario)
 
@@ -59,4 +55,4 @@ class RunView:
 def view_of(run: Run, origin: Origin) -> RunView:
     breakdown = Breakdown(run)
     colours = operator_colours(breakdown.lanes)
-    return RunView(breakdown, origin, colours, payload.encode(breakdown.lanes, run.trace.labels, colours))
+    return RunView(breakdown, origin, colours, payload.encode(breakdown.lanes, run.trace.labels), id_of(run))

@@ -56,6 +56,11 @@ class History:
     def of_user(cls) -> Self:
         return cls(Path(os.environ.get(FOLDER_VARIABLE) or user_data_path("vdcores") / "runs").expanduser())
 
+    @property
+    def sweeps(self) -> Path:
+        """Where the workbench keeps the points of its sweeps."""
+        return self.folder / "sweeps"
+
     def keep(self, run: Run) -> str:
         """Returns its id. A run that is already kept holds on to its name."""
         run_id = id_of(run)
@@ -74,6 +79,10 @@ class History:
         if stored and stored.file_bytes == self._existing(run_id).stat().st_size:
             return stored
         return self._describe(run_id, self.open(run_id))
+
+    def name(self, run_id: str) -> str:
+        stored = self._stored(run_id)
+        return stored.name if stored else ""
 
     def listing(self) -> Listing:
         records, damaged = {}, {}
@@ -121,8 +130,7 @@ class History:
         return None
 
     def _describe(self, run_id: str, run: Run) -> Record:
-        stored, size = self._stored(run_id), self._path(run_id).stat().st_size
-        name = stored.name if stored else ""
+        name, size = self.name(run_id), self._path(run_id).stat().st_size
         return Record(name=name, summary=run.summary, settings=run.settings, file_bytes=size)
 
     def _write(self, run_id: str, record: Record) -> None:

@@ -49,7 +49,7 @@ def chromium() -> Iterator[Browser]:
 
 def painted_chart(page: Page) -> Locator:
     expect(page.locator(".gantt .status")).to_contain_text("spans")
-    return page.locator(".gantt canvas")
+    return page.locator(".gantt canvas").first
 
 
 def point_at(chart: Locator, across: float, y: float) -> None:

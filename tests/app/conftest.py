@@ -11,7 +11,8 @@ from vdcores import runner
 from vdcores.analysis.run import Run
 from vdcores.formats.load import load
 from vdcores.formats.vdrun import save_run
-from vdcores_app import session
+from vdcores.history import FOLDER_VARIABLE, History
+from vdcores_app import background
 from vdcores_app.server import SCRIPT
 
 TINY_LLAMA = {
@@ -25,6 +26,20 @@ TINY_LLAMA = {
     "rms_norm_eps": 1e-5,
     "rope_theta": 10000.0,
 }
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _spare_the_users_history(tmp_path_factory) -> Iterator[None]:
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv(FOLDER_VARIABLE, str(tmp_path_factory.mktemp("history")))
+        yield
+
+
+@pytest.fixture
+def history(tmp_path, monkeypatch) -> History:
+    """An empty one, for this test alone."""
+    monkeypatch.setenv(FOLDER_VARIABLE, str(tmp_path / "history"))
+    return History.of_user()
 
 
 @pytest.fixture(scope="session")
@@ -58,10 +73,12 @@ def open_page() -> Iterator:
     """Opens the workbench as a new tab would."""
     from streamlit.testing.v1 import AppTest
 
-    def opened() -> AppTest:
-        page = AppTest.from_file(str(SCRIPT), default_timeout=300).run()
-        assert not page.exception
+    def opened(**query: str) -> AppTest:
+        page = AppTest.from_file(str(SCRIPT), default_timeout=300)
+        page.query_params.update(query)
+        assert not page.run().exception
         return page
 
     yield opened
-    session.WORKER.close()
+    background.RUNS.worker.close()
+    background.COMPILES.worker.close()

@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 pytest.importorskip("playwright")
@@ -13,6 +14,7 @@ from tests.app.browser import CHROMIUM, PATIENCE_MS, chromium, painted_chart, po
 from vdcores.analysis.run import Run
 from vdcores.formats.load import builtin_names
 from vdcores.formats.vdrun import load_run, save_run
+from vdcores_app.shelf import FIRST_SCENARIO, recorded_runs
 
 pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="no Chromium on PATH")
 
@@ -35,20 +37,27 @@ def served():
 
 
 @pytest.fixture
-def page(served):
+def blank(served):
     """A new tab. It must raise no script error, and ask nothing of any other host."""
     url, browser = served
-    page = browser.new_page(viewport={"width": 1440, "height": 1400})
+    page = browser.new_page(viewport={"width": 1440, "height": 1400}, base_url=url)
     page.set_default_timeout(PATIENCE_MS)
     errors, requests = [], []
     page.on("pageerror", lambda error: errors.append(error))
     page.on("request", lambda request: requests.append(request.url))
-    page.goto(url)
-    painted_chart(page)
     yield page
     page.close()
     assert errors == []
     assert [address for address in requests if not address.startswith((url, "blob:", "data:"))] == []
+
+
+@pytest.fixture
+def page(blank):
+    """On the Timeline page, with the recorded run."""
+    blank.goto("/run")
+    painted_chart(blank)
+    expect(blank.locator(".js-plotly-plot")).to_have_count(2)
+    return blank
 
 
 def upload(page, name, data):
@@ -60,17 +69,28 @@ def run_on_simulator(page):
     page.locator(".st-key-run button").click()
 
 
-def test_it_opens_with_a_painted_chart(page):
-    assert painted_chart(page).evaluate(COLOURED) > 0.05
-    expect(page.get_by_test_id("stMetric")).to_have_count(5)
-    expect(page.locator(".js-plotly-plot")).to_have_count(2)
-    expect(page.get_by_text("Deploy")).to_have_count(0)
+def picture(chart):
+    return chart.evaluate("canvas => canvas.toDataURL()")
+
+
+def test_it_opens_on_two_charts_that_move_together(blank):
+    blank.goto("/")
+    painted_chart(blank)
+    expect(blank.locator(".gantt .title b")).to_have_text([re.compile("^Coupled"), re.compile("^Decoupled")])
+    expect(blank.locator(".st-key-run button")).to_be_in_viewport()
+    expect(blank.get_by_text("Deploy")).to_have_count(0)
+    above, below = blank.locator(".gantt canvas").all()
+    assert min(above.evaluate(COLOURED), below.evaluate(COLOURED)) > 0.05
+    before = picture(below)
+    above.press("w")
+    expect(blank).to_have_url(re.compile("window="))
+    assert picture(below) != before
 
 
 def test_zoom_pan_and_hover(page):
     chart, status = painted_chart(page), page.locator(".gantt .status")
     whole = status.inner_text()
-    point_at(chart, 0.5, 175)
+    point_at(chart, 0.6, 173)
     expect(page.locator(".gantt .tooltip")).to_contain_text("load tiles on SM 0")
     expect(page.locator(".gantt .tooltip")).to_contain_text("waited")
 
@@ -86,12 +106,84 @@ def test_zoom_pan_and_hover(page):
     expect(status).to_have_text(whole)
 
 
-def test_all_sms_on_request(page):
-    chart = painted_chart(page)
-    few = chart.get_attribute("height")
-    page.get_by_role("button", name="All SMs").click()
-    expect(chart).not_to_have_attribute("height", few)
+def test_the_url_reopens_the_view_and_back_undoes_it(page):
+    chart, status = painted_chart(page), page.locator(".gantt .status").first
+    few, whole = chart.get_attribute("height"), status.inner_text()
+    page.get_by_label("SMs shown").select_option("all")
+    expect(page).to_have_url(re.compile("sms=all&group=kind"))
+    assert chart.get_attribute("height") != few
     assert chart.evaluate(COLOURED) > 0.05
+    page.get_by_label("Colour by").select_option("kind")
+    expect(page).to_have_url(re.compile("colour=kind"))
+    for key in "wwd":
+        chart.press(key)
+    expect(page).to_have_url(re.compile("window="))
+    page.go_back()
+    expect(status).to_have_text(whole)
+    page.go_forward()
+    expect(status).to_contain_text(re.compile(r"· [1-9]"))
+    zoomed = status.inner_text()
+
+    page.reload()
+    expect(status).to_have_text(zoomed)
+    expect(page.locator(".gantt .operators")).to_contain_text("load tiles")
+    expect(page.get_by_label("SMs shown")).to_have_value("all")
+
+
+def test_search_for_a_micro_op_and_follow_its_dependencies(page):
+    trace = load_run(recorded_runs()[FIRST_SCENARIO]).trace
+    wanted = [at for at, label in enumerate(trace.labels) if label.operator == "down"]
+    search = page.get_by_role("searchbox")
+    search.fill("DOWN")
+    expect(page.locator(".gantt .status")).to_contain_text(
+        f"{np.isin(trace.spans['label'], wanted).sum():,} matches"
+    )
+    search.fill("down linear")
+    search.press("Enter")
+    facts = page.locator(".gantt .picked .facts")
+    expect(facts).to_contain_text("compute on SM")
+    page.locator(".gantt .needs button", has_text="load tiles").click()
+    expect(facts).to_contain_text("load tiles on SM")
+    painted_chart(page).press("Escape")
+    expect(facts).to_be_hidden()
+
+
+def test_the_critical_path_can_be_clicked_and_a_range_measured(page):
+    chart = painted_chart(page)
+    page.get_by_role("button", name="Overlap", exact=True).click()
+    page.get_by_role("button", name="Critical path").click()
+    expect(page).to_have_url(re.compile("overlap=true&path=true"))
+    expect(page.locator(".gantt .operators")).to_contain_text("compute alone")
+    chart.click(position={"x": 600, "y": 155})
+    expect(page.locator(".gantt .needs")).to_contain_text("It depends on")
+
+    point_at(chart, 0.3, 10)
+    page.mouse.down()
+    point_at(chart, 0.6, 10)
+    page.mouse.up()
+    expect(page).to_have_url(re.compile("range="))
+    start, end = map(int, re.search(r"range=(\d+)-(\d+)", page.url).groups())
+    spans = load_run(recorded_runs()[FIRST_SCENARIO]).trace.spans
+    inside = np.count_nonzero((spans["start_ns"] < end) & (spans["end_ns"] >= start))
+    expect(page.locator(".st-key-range")).to_contain_text(f"{inside:,}")
+
+
+def test_cancel_a_sweep_then_run_one_and_open_a_point(blank, config_file):
+    blank.goto("/sweep")
+    blank.get_by_test_id("stRadio").get_by_text("sim", exact=True).click()
+    blank.get_by_role("button", name="Run the sweep").click()
+    expect(blank.get_by_text("Sweeping decoder-layers")).to_be_visible()
+    blank.get_by_role("button", name="Cancel").click()
+    expect(blank.get_by_role("button", name="Run the sweep")).to_be_enabled()
+    expect(blank.locator(".js-plotly-plot")).to_have_count(0)
+
+    upload(blank, "config.json", config_file.read_bytes())
+    expect(blank.get_by_text("Of config")).to_be_visible()
+    blank.get_by_role("button", name="Run the sweep").click()
+    expect(blank.locator(".js-plotly-plot")).to_have_count(3)
+    blank.locator(".js-plotly-plot").first.locator(".point").nth(4).click(force=True, delay=50)
+    expect(blank.get_by_text("granularity=8192, compression=edges")).to_be_visible()
+    painted_chart(blank)
 
 
 def test_pick_run_and_download(page):

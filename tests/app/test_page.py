@@ -1,6 +1,7 @@
-"""The first page, through Streamlit's AppTest."""
+"""The sidebar and the Timeline page, through Streamlit's AppTest."""
 
 import os
+import shutil
 import signal
 
 import pytest
@@ -8,7 +9,7 @@ import pytest
 from vdcores.formats.vdrun import load_run, save_run
 from vdcores.gpus import PROFILES
 from vdcores.settings import Settings
-from vdcores_app import jobs, session
+from vdcores_app import figures, jobs, shelf
 from vdcores_app.components.text import plain
 from vdcores_app.launch import Launch
 from vdcores_app.view import Origin
@@ -45,20 +46,8 @@ def upload(page, name, data):
     page.file_uploader(key="upload").set_value((name, data, "application/octet-stream")).run()
 
 
-def test_it_opens_on_the_recorded_run_and_says_so(open_page, run_file, monkeypatch):
-    monkeypatch.setattr(session, "recorded_runs", lambda: [run_file])
-    page = open_page()
-    assert shown(page).origin is Origin.RECORDED
-    assert any("Recorded" in text.value and "Simulated" in text.value for text in page.markdown)
-
-
 def test_the_runs_that_ship_were_measured():
-    assert {load_run(path).summary.timing for path in session.recorded_runs()} == {"measured"}
-
-
-def test_with_no_recorded_run_it_opens_on_a_simulated_one(open_page, monkeypatch):
-    monkeypatch.setattr(session, "recorded_runs", list)
-    assert shown(open_page()).run.summary.timing == "simulated"
+    assert {load_run(path).summary.timing for path in shelf.recorded_runs().values()} == {"measured"}
 
 
 def test_a_scenario_given_at_launch_is_run_with_its_settings(open_page, config_file, monkeypatch):
@@ -67,12 +56,42 @@ def test_a_scenario_given_at_launch_is_run_with_its_settings(open_page, config_f
 
 
 def test_every_setting_has_a_widget_with_help(page):
-    assert all(setting(page, name).help for name in Settings.model_fields)
+    captions = "".join(caption.value for caption in page.sidebar.caption)
+    for name, field in Settings.model_fields.items():
+        assert setting(page, name).label == name.replace("_", " ")
+        assert plain(field.description) in captions
+
+
+def sizes(page):
+    return next(text.value for text in page.sidebar.markdown if "micro" in text.value)
+
+
+def test_a_setting_shows_its_effect_before_any_run(page):
+    assert f"**{shown(page).run.summary.micro_ops:,}** micro-ops" in sizes(page)
+    setting(page, "granularity").set_value("2KB")
+    setting(page, "compression").set_value("none").run()
+    promised = sizes(page)
+    press_run(page)
+    summary = shown(page).run.summary
+    assert f"**{summary.micro_ops:,}** micro-ops" in promised
+    assert f"**{figures.size(summary.program_bytes)}** program :violet-badge" in promised
+
+
+def test_the_models_folder_can_be_picked_from(open_page, config_file, monkeypatch, tmp_path):
+    shutil.copytree(config_file.parent, tmp_path / "mine")
+    (tmp_path / "not-a-model").mkdir()
+    launch_with(monkeypatch, Launch(models=str(tmp_path)))
+    page = open_page()
+    assert [choice for choice in page.selectbox(key="scenario").options if "folder" in choice] == [
+        "mine (folder)"
+    ]
+    page.selectbox(key="scenario").set_value("mine (folder)").run()
+    assert page.session_state.session.scenario.name == "mine"
 
 
 def test_settings_reach_the_run(page):
     setting(page, "mode").set_value("coupled")
-    setting(page, "granularity").set_value("4 KB")
+    setting(page, "granularity").set_value("4KB")
     page.toggle(key="check").set_value(True)
     press_run(page)
     settings = shown(page).scenario().settings
@@ -116,15 +135,15 @@ def test_assumed_costs_stand_on_every_chart(page, assumed_run, tmp_path, tab):
 
 def test_picking_a_scenario_brings_its_settings(page):
     assert setting(page, "sms").value == "6"
-    page.selectbox(key="scenario").set_value(session.FIRST_SCENARIO).run()
+    page.selectbox(key="scenario").set_value(shelf.FIRST_SCENARIO).run()
     assert setting(page, "sms").value == "auto"
 
 
 def test_a_bad_setting_is_named_and_the_run_stays(page):
     before = shown(page)
-    setting(page, "granularity").set_value("big")
+    setting(page, "in_flight").set_value("big")
     press_run(page)
-    assert "granularity" in page.error[0].value
+    assert plain("in_flight") in page.error[0].value
     assert shown(page) is before
 
 

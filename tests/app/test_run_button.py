@@ -28,6 +28,5 @@ def test_run_button_shows_a_new_trace(open_page, backend, timing, badge):
     assert set(view.run.trace.spans["core"]) == set(Core)
     assert any(badge in text.value and "Just run" in text.value for text in page.markdown)
     assert sum(note.value.startswith(timing) for note in page.caption) == 4
-    (chart,) = page.get("bidi_component")
-    assert chart.proto.bytes == view.gantt
+    assert any(part.proto.bytes.endswith(view.gantt) for part in page.get("bidi_component"))
     print(view.run.summary.gpu, timing, {metric.label: metric.value for metric in page.metric})

@@ -37,7 +37,7 @@ CAUSES = {
 BUSY = Entry("busy", LANES[Lane.COMPUTE].colour)
 FINISHED = Entry("finished", "rgba(135, 145, 161, 0.25)")
 
-_OPERATOR_COLOURS = (
+OPERATOR_COLOURS = (
     "#3f7fe0", "#22a884", "#9a6ee0", "#3bb7dc", "#7fb541", "#d06cc0",
     "#5059c9", "#12808c", "#8fa8f2", "#3d8a3f", "#7c46a8", "#62cfb4",
     "#2a5f9e", "#a9b545", "#c49be8", "#1d6b55", "#a04a94", "#6aa0b0",
@@ -49,5 +49,5 @@ def operator_colours(lanes: Lanes) -> dict[str, str]:
     """The operators that move most get the colours that differ most. Timing plays no part, so they last."""
     moved = np.bincount(lanes.columns["operator"], lanes.columns["bytes"], len(lanes.operators))
     ranks = np.argsort(-np.rint(np.log2(moved + 1)), kind="stable")
-    colours = dict(zip(ranks.tolist(), cycle(_OPERATOR_COLOURS)))
+    colours = dict(zip(ranks.tolist(), cycle(OPERATOR_COLOURS)))
     return {name: colours[index] for index, name in enumerate(lanes.operators)}

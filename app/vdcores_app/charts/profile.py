@@ -22,21 +22,21 @@ _MEAN_SM = "µs on the mean SM"
 
 
 def bandwidth(activity: Activity) -> go.Figure:
-    figure = _figure("µs", "GB/s", hovermode="x unified")
+    figure = new_figure("µs", "GB/s", hovermode="x unified")
     for lane in (Lane.TILES, Lane.OPERANDS, Lane.STORE):
         _add_curve(figure, activity.bin_ns, activity.gb_s[lane], LANES[lane], width=0, stack="all")
     return figure
 
 
 def busy_cores(activity: Activity) -> go.Figure:
-    figure = _figure("µs", "SMs", hovermode="x unified")
+    figure = new_figure("µs", "SMs", hovermode="x unified")
     for lane, entry in LANES.items():
         _add_curve(figure, activity.bin_ns, activity.busy_sms[lane], entry, width=1.5)
     return figure
 
 
 def slots(use: SlotUse) -> go.Figure:
-    figure = _figure("µs", "slots", hovermode="x unified")
+    figure = new_figure("µs", "slots", hovermode="x unified")
     curves = {
         Entry("loading", LANES[Lane.TILES].colour): use.loading,
         Entry("holding a tile", BUSY.colour): use.holding,
@@ -50,7 +50,7 @@ def slots(use: SlotUse) -> go.Figure:
 
 
 def utilisation(budget: Budget) -> go.Figure:
-    figure = _figure("SM", "% of the trace", hovermode="x unified")
+    figure = new_figure("SM", "% of the trace", hovermode="x unified")
     for lane, entry in LANES.items():
         busy = 100 * budget.utilisation[:, lane]
         marker = {"color": entry.colour, "size": 4 if len(busy) > 32 else 8}
@@ -93,7 +93,7 @@ def _longest(names: Sequence[str], times: Array) -> tuple[list[str], Array]:
     return [*(names[index] for index in longest), f"{len(rest):,} others"], rows
 
 
-def _figure(x_title: str, y_title: str | None, **layout: object) -> go.Figure:
+def new_figure(x_title: str, y_title: str | None, **layout: object) -> go.Figure:
     return go.Figure(
         layout={
             "height": 360,
@@ -124,7 +124,7 @@ def _add_curve(
 
 def _bars(names: Sequence[str], times_us: Array, parts: Sequence[Entry], title: str) -> go.Figure:
     """A bar for each name and row, with a part for each column that is not empty."""
-    figure = _figure(title, None, barmode="stack")
+    figure = new_figure(title, None, barmode="stack")
     for values, (name, colour) in zip(times_us.T, parts, strict=True):
         if values.any():
             hover = f"{name}: %{{x:,.2f}} µs<extra></extra>"

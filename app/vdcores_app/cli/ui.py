@@ -18,6 +18,9 @@ def ui(
     port: Annotated[
         int | None, typer.Option(min=1, max=65535, metavar="N", help="The first free from 8501 by default.")
     ] = None,
+    models: Annotated[
+        str | None, typer.Option(metavar="DIR", help="The model folders in DIR can be picked on the page.")
+    ] = None,
     browser: Annotated[bool, typer.Option(help="Open the page in a browser.")] = True,
     sets: Sets = None,
     device: Device = 0,
@@ -28,6 +31,8 @@ def ui(
 
     with exit_statuses():
         _check_opening(file, sets)
+        launch = Launch(file, overrides(sets), device, models)
+        _check_models(launch)
         port = server.choose_port(port)
     tunnel = server.tunnel_command(port)
     if as_json:
@@ -37,12 +42,24 @@ def ui(
         typer.echo(f"VDCores Workbench is at {server.url(port)} (Ctrl-C stops it)")
         if tunnel:
             typer.echo(f"To reach it, run this on your own machine first:\n  {tunnel}")
-    server.serve(Launch(file, overrides(sets), device), port, browser)
+    server.serve(launch, port, browser)
+
+
+def _check_models(launch: Launch) -> None:
+    if launch.models is not None and not launch.model_folders():
+        raise InputError(
+            f"--models {launch.models}: no folder there has a config.json; "
+            "give the one that holds your models' folders"
+        )
 
 
 def _check_opening(file: str | None, sets: list[str] | None) -> None:
     """Refuses in the terminal what the page could not open."""
-    if file is not None and not is_saved_run(file):
+    from vdcores.formats.profiler import read_trace, trace_in
+
+    if file is not None and not sets and (trace := trace_in(file)):
+        read_trace(trace, file)
+    elif file is not None and not is_saved_run(file):
         load_scenario(file, sets)
     elif sets:
         raise InputError("--set needs a scenario to act on; give one as FILE")

@@ -12,6 +12,7 @@ from vdcores_app.components.text import plain
 from vdcores_app.view import RunView
 
 
+@st.fragment
 def breakdown(view: RunView) -> None:
     """Only the open tab is built."""
     contents = {

@@ -1,10 +1,11 @@
 """The sidebar: choose a scenario, set it up and run it."""
 
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
 from vdcores_app.components.settings_form import changed_settings, settings_form
 from vdcores_app.components.text import plain
-from vdcores_app.session import Session, recorded_runs
+from vdcores_app.session import Session
 
 _BACKEND_HELP = (
     "**cuda** measures on this machine's Hopper GPU. **sim** predicts the times, and needs no GPU. "
@@ -12,27 +13,29 @@ _BACKEND_HELP = (
 )
 
 
-def controls(session: Session) -> None:
+def controls(session: Session) -> DeltaGenerator:
+    """Returns the place for the program's sizes."""
     st.header("VDCores Workbench", anchor=False)
     _scenario_picker(session)
     _run_controls(session)
+    sizes = st.container(border=True).empty()
+    _settings(session)
     st.file_uploader(
-        "Or open a scenario, a model's config.json or a saved run",
+        "Or open a scenario, a graph, a model's config.json or a saved run",
         key="upload",
         on_change=_upload,
         args=(session,),
     )
-    if recorded := recorded_runs():
-        st.caption("Recorded on a GPU")
-        for path in recorded:
-            st.button(
-                plain(path.stem),
-                key=f"recorded.{path.stem}",
-                icon=":material/history:",
-                type="tertiary",
-                on_click=session.open_recorded,
-                args=(path,),
-            )
+    return sizes
+
+
+def overrides(session: Session) -> dict[str, object]:
+    """The settings that the user has changed."""
+    return changed_settings(session.scenario, _form(session))
+
+
+def _form(session: Session) -> str:
+    return f"settings.{session.revision}"
 
 
 def _scenario_picker(session: Session) -> None:
@@ -48,7 +51,6 @@ def _scenario_picker(session: Session) -> None:
 
 
 def _run_controls(session: Session) -> None:
-    form = f"settings.{session.revision}"
     st.radio("Back end", ["auto", "cuda", "sim"], key="backend", horizontal=True, help=_BACKEND_HELP)
     st.button(
         "Run",
@@ -57,12 +59,14 @@ def _run_controls(session: Session) -> None:
         icon=":material/play_arrow:",
         width="stretch",
         disabled=session.pending is not None,
-        on_click=lambda: session.start(
-            changed_settings(session.scenario, form), st.session_state.backend, st.session_state.check
-        ),
+        on_click=lambda: session.start(overrides(session), st.session_state.backend, st.session_state.check),
     )
-    with st.expander("Settings"):
-        settings_form(session.scenario, form, session.gpus)
+
+
+def _settings(session: Session) -> None:
+    settings_form(session.scenario, _form(session), session.gpus, main=True)
+    with st.expander("More settings"):
+        settings_form(session.scenario, _form(session), session.gpus, main=False)
         st.toggle("check values", key="check", help="Also compare the results with the plain reference.")
 
 

@@ -2,13 +2,15 @@
 
 import re
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
-from vdcores.analysis.run import Run
+from vdcores.analysis.run import Run, Summary
 from vdcores.formats.vdrun import save_run
-from vdcores_app import figures
+from vdcores_app import figures, shelf
 from vdcores_app.components.text import plain
 from vdcores_app.launch import RUN_SUFFIX
 from vdcores_app.view import Origin, RunView
@@ -16,11 +18,12 @@ from vdcores_app.view import Origin, RunView
 _ICONS = {"floor": "check_circle", "operator": "hourglass_bottom", "advice": "lightbulb"}
 
 
-def overview(view: RunView) -> None:
+def overview(view: RunView) -> DeltaGenerator:
+    """Returns the place for more buttons."""
     summary = view.run.summary
-    with st.container(horizontal=True, vertical_alignment="center"):
-        st.title(plain(summary.scenario), anchor=False, width="content")
-        st.markdown(_badges(view), width="stretch")
+    with (header := st.container(horizontal=True, vertical_alignment="center")):
+        st.title(plain(shelf.name(view)), anchor=False, width="content")
+        st.markdown(badges(summary, view.run.settings, view.origin), width="stretch")
         st.download_button(
             "Download run",
             lambda: _file_bytes(view.run),
@@ -33,6 +36,7 @@ def overview(view: RunView) -> None:
         with column.container(gap=None):
             st.metric(figure.name, figure.value, help=figure.meaning)
             st.caption(figure.note)
+    return header.container(width="content")
 
 
 def findings(view: RunView) -> None:
@@ -41,17 +45,15 @@ def findings(view: RunView) -> None:
             st.markdown(f":material/{_ICONS.get(finding.kind, 'speed')}: &nbsp;{plain(finding.text)}")
 
 
-def _badges(view: RunView) -> str:
-    summary = view.run.summary
+def badges(summary: Summary, settings: Mapping[str, object], origin: Origin) -> str:
     colour = "green" if summary.timing == "measured" else "orange"
-    origin = view.origin.value + ("" if view.origin is Origin.FRESH else f", {summary.created[:10]}")
-    badges = [(colour, figures.provenance(summary)), ("gray", origin)]
-    if settings := view.unusual_settings():
-        badges.append(("violet", figures.pairs(settings)))
-    badges += [("red", note) for note in figures.notes(summary)]
-    if checked := figures.values_checked(summary):
-        badges.append(("blue", checked))
-    return " ".join(f":{colour}-badge[{plain(text)}]" for colour, text in badges)
+    since = origin.value + ("" if origin is Origin.FRESH else f", {figures.moment(summary)}")
+    shown = [(colour, figures.provenance(summary)), ("gray", since), ("violet", figures.unusual(settings))]
+    shown += [
+        *(("red", note) for note in figures.notes(summary)),
+        ("blue", figures.values_checked(summary) or ""),
+    ]
+    return " ".join(f":{colour}-badge[{plain(text)}]" for colour, text in shown if text)
 
 
 def _file_bytes(run: Run) -> bytes:

@@ -11,31 +11,43 @@ from vdcores_app import figures
 from vdcores_app.components.text import plain
 
 _BY_OPERATOR = "operator_granularity"
+_MAIN = ("mode", "granularity", "compression")
+_TILE_SIZES = ("auto", "2KB", "4KB", "8KB", "16KB", "32KB", "64KB")
 
 
-def settings_form(scenario: Scenario, key: str, gpus: Sequence[str]) -> None:
-    """The widgets start from the scenario's settings, and start again when `key` changes.
+def settings_form(scenario: Scenario, key: str, gpus: Sequence[str], main: bool) -> None:
+    """The main settings, or the others. They start from the scenario's, and again when `key` changes."""
+    values = _starting_values(scenario)
+    for name in _MAIN if main else [name for name in values if name not in _MAIN]:
+        about, why = str(Settings.model_fields[name].description), scenario.why_inapplicable.get(name)
+        about = plain(f"{about} It cannot apply here, as {why}." if why else about)
+        with st.container(gap="xxsmall"):
+            _widget(name, values[name], gpus, key=f"{key}.{name}", disabled=bool(why))
+            st.caption(f":small[{about}]")
 
-    A setting that could name a file or a function is a list to choose from, and never free text.
-    """
-    for name, value in _starting_values(scenario).items():
-        declared, label = Settings.model_fields[name], name.replace("_", " ")
-        why = scenario.why_inapplicable.get(name)
-        about = plain(
-            f"{declared.description} It cannot apply here, as {why}." if why else str(declared.description)
+
+def usual_values(name: str, gpus: Sequence[str]) -> list[str]:
+    """Those worth offering in a list; none for a setting that is only typed."""
+    annotation = Settings.model_fields[name].annotation
+    if annotation is bool:
+        return ["true", "false"]
+    if get_origin(annotation) is Literal:
+        return list(get_args(annotation))
+    return list({"gpu": gpus, "granularity": _TILE_SIZES}.get(name, ()))
+
+
+def _widget(name: str, value: Any, gpus: Sequence[str], **common: Any) -> None:
+    """A setting that could name a file or a function is a list to choose from, and never free text."""
+    label = name.replace("_", " ")
+    if isinstance(value, bool):
+        st.toggle(label, value, **common)
+    elif usual := usual_values(name, gpus):
+        options = list(dict.fromkeys([*usual, value]))
+        st.selectbox(label, options, options.index(value), accept_new_options=name == "granularity", **common)
+    else:
+        st.text_input(
+            label, value, placeholder="NAME=4KB, NAME=32KB" if name == _BY_OPERATOR else None, **common
         )
-        common: dict[str, Any] = {"key": f"{key}.{name}", "help": about, "disabled": bool(why)}
-        if declared.annotation is bool:
-            st.toggle(label, value, **common)
-        elif name == "gpu" or get_origin(declared.annotation) is Literal:
-            options = list(
-                dict.fromkeys([*(gpus if name == "gpu" else get_args(declared.annotation)), value])
-            )
-            st.selectbox(label, options, options.index(value), **common)
-        else:
-            st.text_input(
-                label, value, placeholder="NAME=4KB, NAME=32KB" if name == _BY_OPERATOR else None, **common
-            )
 
 
 def changed_settings(scenario: Scenario, key: str) -> dict[str, object]:
@@ -51,7 +63,11 @@ def changed_settings(scenario: Scenario, key: str) -> dict[str, object]:
 
 
 def _starting_values(scenario: Scenario) -> dict[str, Any]:
-    return {name: _for_widget(value) for name, value in scenario.settings}
+    values, tile = (
+        {name: _for_widget(value) for name, value in scenario.settings},
+        scenario.settings.granularity,
+    )
+    return values | ({"granularity": f"{tile / 1024:g}KB"} if tile else {})
 
 
 def _for_widget(value: object) -> str | bool:

@@ -1,13 +1,17 @@
-"""Run a scenario, and see what each virtual core did."""
+"""One run: what each virtual core did, and where the time went."""
+
+from functools import partial
 
 import streamlit as st
 
 from vdcores_app import figures
 from vdcores_app.components.breakdown import breakdown
-from vdcores_app.components.controls import controls
-from vdcores_app.components.gantt import gantt
+from vdcores_app.components.downloads import run_downloads
+from vdcores_app.components.gantt.component import Panel
+from vdcores_app.components.gantt.state import ChartState
 from vdcores_app.components.overview import findings, overview
 from vdcores_app.components.text import plain
+from vdcores_app.components.timeline import timeline
 from vdcores_app.session import Session
 from vdcores_app.view import RunView
 
@@ -18,30 +22,33 @@ _MODES = {
 }
 
 
+def follow_link(session: Session) -> None:
+    """Opens the run that the URL names, and stays on this page so that the rest of the URL holds."""
+    key = st.query_params.get("run")
+    if key and not (session.view and session.view.key == key):
+        session.open(key)
+        session.destination = None
+        if session.error:
+            st.query_params.clear()
+
+
 def run_page() -> None:
     session: Session = st.session_state.session
-    with st.sidebar:
-        controls(session)
-    notices = st.container()
-    if session.error:
-        notices.error(plain(session.error), icon=":material/error:")
     if session.view:
         _show(session.view)
-    if session.pending:
-        with notices, st.spinner("Compiling and running…", show_time=True):
-            session.finish()
-        st.rerun()
 
 
 def _show(view: RunView) -> None:
-    overview(view)
+    if view.unsaved:
+        st.warning(plain(f"This run is not in the history, so download it to keep it. {view.unsaved}"))
+    menu = overview(view)
     above_chart, mode = st.container(), str(view.run.settings.get("mode"))
     st.markdown(
         "Each SM acts as separate **load**, **compute** and **store** cores. "
         f"{_MODES.get(mode, _DECOUPLED)} :gray[Below is one step ({figures.basis(view.run.summary)}). "
-        "Bars are work and the thin lines under them are waits. Scroll to zoom, drag to pan, point for more.]"
+        "Bars are work and the thin lines under them are waits.]"
     )
-    gantt(view.gantt, key=f"gantt-{view.key}")
+    timeline([Panel(view)], ChartState(), {"run": view.key}, partial(run_downloads, view.run), menu)
     with above_chart:  # last, so that the chart does not wait for them
         findings(view)
     breakdown(view)

@@ -1,50 +1,128 @@
-// The chart's state and controls, and the function that Streamlit calls.
+// The chart's state and controls, and the function that Streamlit calls. `options` is state.py's ChartState.
 
 const NARROWEST_NS = 100;
-const FRAME_BUDGET_MS = 20;
 const SETTLE_MS = 120;
+const REPORT_MS = 350;
 
 class Chart {
-  constructor(root, trace) {
+  constructor(root, traces, data) {
     this.find = (selector) => root.querySelector(selector);
     this.findAll = (selector) => root.querySelectorAll(selector);
-    this.canvas = this.find("canvas");
-    this.trace = trace;
-    this.view = { from: 0, to: trace.duration };
-    this.options = {};
-    this.find(".causes").replaceChildren(...trace.causes.map(keyElement));
+    this.options = { ...data.state };
+    this.duration = Math.max(...traces.map(({ duration }) => duration));
+    this.mostGbS = roundUp(Math.max(...traces.map(({ mostGbS }) => mostGbS)));
+    this.sms = Math.max(...traces.map(({ sms }) => sms));
+    const [from, to] = this.options.window ?? [0, this.duration];
+    this.view = this.fitted(from, to - from);
+    traces.forEach((trace) => Object.assign(trace, data.legend));
+    traces.flatMap(({ operators }) => operators).forEach((operator) => (operator.colour = data.colours[operator.name]));
+    this.panels = traces.map((trace, index) => new Panel(this, trace, index));
     this.bindToolbar();
-    this.bindPointer();
     this.bindKeys();
-    this.choose({ view: "few", colour: "operator", firstSm: 0 });
-    this.resizes = new ResizeObserver(() => this.redraw());
-    this.resizes.observe(this.canvas);
+    this.resizes = new ResizeObserver(() => this.resize());
+    this.resizes.observe(root);
   }
 
-  get scene() {
-    const { trace, layout, view, options } = this;
-    return { trace, layout, view, options, width: Math.max(1, this.canvas.clientWidth - GUTTER) };
+  resize() {
+    const width = this.find(".panels").clientWidth;
+    if (width !== this.width) this.redraw();
+    this.width = width;
   }
 
-  choose(options) {
+  // With what Python sends after each rerun.
+  update(data, setStateValue) {
+    Object.assign(this, { data, setStateValue });
+    this.arrange();
+  }
+
+  choose(options, delayMs = 0) {
     Object.assign(this.options, options);
-    this.layout = layOut(this.trace, this.options);
-    for (const button of this.findAll("[data-option]")) {
-      button.setAttribute("aria-pressed", this.options[button.dataset.option] === button.value);
-    }
-    const work = this.options.colour === "wait" ? [ANY_WORK] : this.trace.operators;
-    this.find(".operators").replaceChildren(...work.map(keyElement));
-    this.find(".first-sm").hidden = this.options.view === "all" || this.trace.sms <= FEW_SMS;
+    this.arrange();
+    this.report(delayMs);
+  }
+
+  report(delayMs) {
+    clearTimeout(this.reporting);
+    const { from, to } = this.view;
+    const window = to - from < this.duration ? [Math.round(from), Math.round(to)] : null;
+    this.reporting = setTimeout(() => this.setStateValue("state", { ...this.options, window }), delayMs);
+  }
+
+  arrange() {
+    this.panels.forEach((panel) => panel.arrange());
+    this.showOptions();
+    this.showLegend();
+    this.showPicked();
     this.redraw();
   }
 
+  showOptions() {
+    const { options } = this;
+    for (const select of this.findAll("[data-option]")) select.value = options[select.dataset.option];
+    for (const button of this.findAll("[data-switch]")) button.ariaPressed = options[button.dataset.switch];
+    this.find(".first-sm").hidden = !(+options.sms < this.sms);
+    const input = this.find(".first-sm input");
+    if (+input.value !== options.first_sm || !input.matches(":focus")) input.value = options.first_sm;
+  }
+
+  showLegend() {
+    const { lanes, causes } = this.data.legend;
+    const operators = Object.entries(this.data.colours).map(([name, colour]) => ({ name, colour }));
+    const work = { operator: operators, kind: lanes, cause: [ANY_WORK] }[this.options.colour];
+    this.find(".operators").replaceChildren(...[...work, ...(this.options.overlap ? [OVERLAPPED, ALONE] : [])].map(keyElement));
+    this.find(".causes").replaceChildren(...causes.filter(({ traced }) => traced || this.options.path).map(keyElement));
+  }
+
+  showPicked() {
+    const panel = this.panels.find(({ picked }) => picked !== undefined);
+    this.find(".picked").hidden = !panel;
+    if (!panel) return;
+    this.find(".picked .facts").replaceChildren(...describeSpan(panel.trace, panel.picked));
+    this.find(".needs").replaceChildren(...describeNeeds(panel.scene, panel.needs, (span) => this.visit(panel, span)));
+  }
+
+  pick(panel, span) {
+    if (span === undefined) return this.choose({ picked: null, range: null });
+    const { sm } = placeOf(panel.trace, span);
+    const first_sm = smsShown(panel.trace, this.options).includes(sm) ? this.options.first_sm : sm;
+    this.choose({ picked: [panel.index, span], first_sm });
+  }
+
+  // Picks a micro-op, and brings it into view at a size that can be seen.
+  visit(panel, span) {
+    if (span === undefined) return;
+    const [start, busy] = [panel.trace.start[span], panel.trace.busy[span]];
+    const length = Math.max(Math.min(this.view.to - this.view.from, 200 * Math.max(busy, NARROWEST_NS)), 2 * busy);
+    this.show(start + busy / 2 - length / 2, length);
+    this.pick(panel, span);
+  }
+
+  visitNextMatch() {
+    const panel = this.panels[this.options.picked?.[0] ?? this.panels.length - 1];
+    this.visit(panel, nextMatch(panel.trace, this.options, panel.picked));
+  }
+
+  selectRange(...times) {
+    const [from, to] = times.map((time) => Math.round(clamp(time, 0, this.duration)));
+    this.options.range = from < to ? [from, to] : null;
+    this.hideTooltips();
+    this.requestFrame();
+    this.report(SETTLE_MS);
+  }
+
+  fitted(from, length) {
+    length = Math.min(Math.max(length, NARROWEST_NS), this.duration);
+    from = clamp(from, 0, this.duration - length);
+    return { from, to: from + length };
+  }
+
   show(from, length) {
-    from = clamp(from, 0, this.trace.duration - length);
-    this.view = { from, to: from + length };
-    this.hideTooltip();
+    this.view = this.fitted(from, length);
+    this.hideTooltips();
+    this.report(REPORT_MS);
     // Where painting every span is too slow for a frame, the last picture moves until the view settles.
     clearTimeout(this.settling);
-    if (!(this.spans?.costMs > FRAME_BUDGET_MS)) return this.redraw();
+    if (!this.panels.some(({ slow }) => slow)) return this.redraw();
     this.settling = setTimeout(() => this.redraw(), SETTLE_MS);
     this.requestFrame();
   }
@@ -52,111 +130,102 @@ class Chart {
   // Widens the view by `factor`, and keeps the time at `anchor` (0 to 1, from the left) where it is.
   zoom(factor, anchor = 0.5) {
     const before = this.view.to - this.view.from;
-    const after = Math.min(Math.max(before * factor, NARROWEST_NS), this.trace.duration);
-    this.show(this.view.from + (before - after) * anchor, after);
+    const { from, to } = this.fitted(0, before * factor);
+    this.show(this.view.from + (before - to + from) * anchor, to - from);
   }
 
   pan(pixels) {
     const length = this.view.to - this.view.from;
-    this.show(this.view.from + (pixels * length) / this.scene.width, length);
+    this.show(this.view.from + (pixels * length) / this.panels[0].scene.width, length);
   }
 
   redraw() {
-    this.spans = undefined;
+    this.panels.forEach((panel) => (panel.spans = undefined));
     this.requestFrame();
-  }
-
-  paintSpans(scene) {
-    const began = performance.now();
-    return { sheet: rasterise(scene), view: scene.view, costMs: performance.now() - began };
   }
 
   requestFrame() {
     this.frame ??= requestAnimationFrame(() => {
       this.frame = undefined;
-      const { scene } = this;
-      draw(this.canvas, scene, (this.spans ??= this.paintSpans(scene)));
-      const { from, to } = scene.view;
-      const spans = formatNumber(this.trace.busy.length);
-      this.find(".status").textContent = `${spans} spans · ${formatTime(from)} to ${formatTime(to)}`;
+      this.panels.forEach((panel) => panel.paint());
+      this.find(".status").textContent = this.status();
     });
   }
 
-  bindToolbar() {
-    for (const button of this.findAll("[data-option]")) {
-      button.onclick = () => this.choose({ [button.dataset.option]: button.value });
-    }
-    for (const button of this.findAll("[data-zoom]")) button.onclick = () => this.zoom(+button.dataset.zoom);
-    const input = this.find("input");
-    input.max = Math.max(0, this.trace.sms - FEW_SMS);
-    input.oninput = () => this.choose({ firstSm: clamp(Math.floor(+input.value), 0, +input.max) });
+  status() {
+    const [{ search }, { from, to }] = [this.options, this.view];
+    const each = (count) => this.panels.map(({ trace }) => formatNumber(count(trace))).join(" and ");
+    const found = search.trim() ? `${each((trace) => countMatches(trace, search))} matches (Enter for the next) of ` : "";
+    return `${found}${each((trace) => trace.busy.length)} spans · ${formatTime(from)} to ${formatTime(to)}`;
   }
 
-  bindPointer() {
-    const { canvas } = this;
-    let draggedTo;
-    canvas.onwheel = (event) => {
-      if (event.offsetX < GUTTER) return; // over the names, the wheel scrolls the page
-      event.preventDefault();
-      if (Math.abs(event.deltaX) > Math.abs(event.deltaY)) return this.pan(event.deltaX);
-      const pixels = event.deltaY * (event.deltaMode ? 30 : 1);
-      this.zoom(Math.exp(pixels * (event.ctrlKey ? 0.01 : 0.003)), (event.offsetX - GUTTER) / this.scene.width);
-    };
-    canvas.onpointerdown = (event) => {
-      canvas.setPointerCapture(event.pointerId);
-      draggedTo = event.clientX;
-    };
-    canvas.onpointermove = (event) => {
-      if (draggedTo === undefined) return this.showTooltip(event.offsetX, event.offsetY);
-      this.pan(draggedTo - event.clientX);
-      draggedTo = event.clientX;
-    };
-    canvas.onlostpointercapture = () => (draggedTo = undefined);
-    canvas.onpointerleave = () => this.hideTooltip();
-    canvas.ondblclick = () => this.zoom(Infinity);
+  hideTooltips() {
+    for (const { cursor, tooltip } of this.panels) cursor.hidden = tooltip.hidden = true;
+  }
+
+  bindToolbar() {
+    for (const select of this.findAll("[data-option]")) {
+      // Hundreds of interleaved lanes look like noise, so all SMs start out grouped by kind.
+      select.onchange = () => this.choose({ [select.dataset.option]: select.value, ...(select.value === "all" && { group: "kind" }) });
+    }
+    for (const button of this.findAll("[data-switch]")) {
+      button.onclick = () => this.choose({ [button.dataset.switch]: !this.options[button.dataset.switch] });
+    }
+    for (const button of this.findAll("[data-zoom]")) button.onclick = () => this.zoom(+button.dataset.zoom);
+    const [first, search] = [this.find(".first-sm input"), this.find("[type=search]")];
+    first.oninput = () => this.choose({ first_sm: clamp(Math.floor(+first.value), 0, this.sms - 1) }, REPORT_MS);
+    search.value = this.options.search;
+    search.oninput = () => this.choose({ search: search.value }, REPORT_MS);
+    search.onkeydown = ({ key }) => key === "Enter" && this.visitNextMatch();
+    // Streamlit cannot see that a key was typed into a field in here, and would take it for a shortcut.
+    this.find(".toolbar").onkeydown = this.find(".toolbar").onkeyup = (event) => event.stopPropagation();
   }
 
   bindKeys() {
-    const actions = {
-      ArrowLeft: () => this.pan(-100),
-      ArrowRight: () => this.pan(100),
-      ArrowUp: () => this.zoom(0.7),
-      ArrowDown: () => this.zoom(1 / 0.7),
-      Home: () => this.zoom(Infinity),
-    };
-    this.canvas.onkeydown = (event) => {
-      if (!(event.key in actions)) return;
+    const actions = [
+      [["ArrowLeft", "a"], () => this.pan(-100)],
+      [["ArrowRight", "d"], () => this.pan(100)],
+      [["ArrowUp", "w", "+", "="], () => this.zoom(0.7)],
+      [["ArrowDown", "s", "-"], () => this.zoom(1 / 0.7)],
+      [["Home"], () => this.zoom(Infinity)],
+      [["Escape"], () => this.pick()],
+      [["/"], () => this.find("[type=search]").focus()],
+    ];
+    this.find(".panels").onkeydown = (event) => {
+      const [, action] = actions.find(([keys]) => keys.includes(event.key)) ?? [];
+      if (!action || event.ctrlKey || event.metaKey || event.altKey) return;
       event.preventDefault();
-      actions[event.key]();
+      action();
     };
+    // Keys go to the chart under the pointer, unless something is being typed.
+    for (const { canvas } of this.panels) {
+      canvas.onpointerenter = () => {
+        const typing = (canvas.getRootNode().activeElement ?? document.activeElement).matches("input, textarea, select");
+        if (!typing) canvas.focus({ preventScroll: true });
+      };
+    }
   }
 
-  showTooltip(x, y) {
-    if (x < GUTTER) return this.hideTooltip();
-    const [cursor, tooltip] = [this.find(".cursor"), this.find(".tooltip")];
-    tooltip.replaceChildren(...describePoint(this.scene, x, y));
-    tooltip.hidden = !tooltip.hasChildNodes();
-    cursor.hidden = false;
-    cursor.style.left = `${x}px`;
-    const beside = (at, size, room) => `${Math.max(0, at + 14 + size > room ? at - 14 - size : at + 14)}px`;
-    tooltip.style.left = beside(x, tooltip.offsetWidth, this.canvas.clientWidth);
-    tooltip.style.top = beside(y, tooltip.offsetHeight, this.layout.height);
-  }
-
-  hideTooltip() {
-    this.find(".cursor").hidden = this.find(".tooltip").hidden = true;
+  close() {
+    this.resizes.disconnect();
+    clearTimeout(this.reporting);
   }
 }
 
 const charts = new WeakMap();
 
+async function openChart(root, data) {
+  const traces = data.panels.map(async (panel) => readTrace(await delivery(panel.delivery).bytes));
+  return new Chart(root, await Promise.all(traces), data);
+}
+
 // Streamlit calls this again after a rerun or a change of theme. The chart stays, with its zoom.
-export default function mount({ parentElement, data }) {
+export default function mount({ parentElement, data, setStateValue }) {
   const root = parentElement.querySelector(".gantt");
-  if (!charts.has(root)) charts.set(root, readTrace(data).then((trace) => new Chart(root, trace)));
+  if (!charts.has(root)) charts.set(root, openChart(root, data));
   charts.get(root).then(
-    (chart) => chart.redraw(),
+    (chart) => chart.update(data, setStateValue),
     (error) => (root.querySelector(".status").textContent = `The trace could not be drawn: ${error.message}`),
   );
-  return () => charts.get(root).then((chart) => chart.resizes.disconnect());
+  return () => charts.get(root).then((chart) => chart.close());
 }

@@ -8,11 +8,11 @@ function draw(canvas, scene, spans) {
   const pen = preparePen(canvas, width + GUTTER, layout.height);
   drawFrame(pen, scene);
   drawLeaders(pen, scene);
-  const busiest = roundUp(trace.loading_gb_s.reduce((most, value) => Math.max(most, value), 1));
-  drawArea(pen, scene, OVERVIEW.loading, trace.loading_gb_s, busiest, "loading", `0–${formatNumber(busiest)} GB/s`);
+  drawArea(pen, scene, OVERVIEW.loading, trace.loading_gb_s, scene.mostGbS, "loading", `0–${formatNumber(scene.mostGbS)} GB/s`);
   drawArea(pen, scene, OVERVIEW.computing, trace.computing_centi_sms, trace.sms * 100, "computing", `0–${trace.sms} SMs`);
   drawSheet(pen, scene, spans);
-  if (options.colour === "operator") layout.bands.forEach((band) => nameSpans(pen, scene, band));
+  if (options.colour !== "cause") layout.bands.forEach((band) => nameSpans(pen, scene, band));
+  drawMarks(pen, scene);
 }
 
 function drawSheet(pen, { view, width }, { sheet, view: shown }) {
@@ -40,6 +40,7 @@ function preparePen(canvas, width, height) {
     font: style.fontFamily,
     text: style.color,
     panel: style.getPropertyValue("--st-secondary-background-color"),
+    accent: style.getPropertyValue("--st-primary-color"),
     rule: style.getPropertyValue("--st-border-color"),
   };
   return pen;
@@ -67,10 +68,15 @@ function timeAt({ view, width }, x) {
   return view.from + ((x - GUTTER) / width) * (view.to - view.from);
 }
 
+// In a comparison, the shorter run ends before the axis does.
+function widthOfRun(scene) {
+  return Math.round(xOf(scene, scene.trace.duration) - GUTTER);
+}
+
 function drawFrame(pen, scene) {
   const { layout, view, width } = scene;
   for (const { top, height } of [OVERVIEW.loading, OVERVIEW.computing, ...layout.bands]) {
-    box(pen, pen.theme.panel, GUTTER, top, width, height);
+    box(pen, pen.theme.panel, GUTTER, top, widthOfRun(scene), height);
   }
   const step = roundStep(((view.to - view.from) * 90) / width);
   for (let time = Math.ceil(view.from / step) * step; time < view.to; time += step) {
@@ -93,8 +99,8 @@ function binsOfPixel(scene, x) {
 
 // The operator that computes most at each moment, and its layer.
 function drawLeaders(pen, scene) {
-  const { trace, width } = scene;
-  const bins = Array.from({ length: width }, (_, x) => commonestLeader(trace, ...binsOfPixel(scene, x)));
+  const { trace } = scene;
+  const bins = Array.from({ length: widthOfRun(scene) }, (_, x) => commonestLeader(trace, ...binsOfPixel(scene, x)));
   const layers = bins.map((bin) => (trace.looped.has(trace.leader[bin]) ? trace.leader_pass[bin] : undefined));
   drawRuns(pen, OVERVIEW.operators, "operator", bins.map((bin) => trace.operators[trace.leader[bin]]), "white");
   if (!trace.looped.size) return;
@@ -136,14 +142,15 @@ function meanOf(values, first, stop) {
 function drawArea(pen, scene, { top, height }, values, full, name, range) {
   write(pen, name, 8, top + 12, { alpha: 0.7 });
   write(pen, range, 8, top + 27, { alpha: 0.55, size: 11 });
+  const width = widthOfRun(scene);
   pen.beginPath();
   pen.moveTo(GUTTER, top + height);
-  for (let x = 0; x < scene.width; x++) {
+  for (let x = 0; x < width; x++) {
     const y = top + height * (1 - meanOf(values, ...binsOfPixel(scene, x)) / full);
     pen.lineTo(GUTTER + x, y);
     pen.lineTo(GUTTER + x + 1, y);
   }
-  pen.lineTo(GUTTER + scene.width, top + height);
+  pen.lineTo(GUTTER + width, top + height);
   pen.fillStyle = "#7486a5";
   pen.fill();
 }
@@ -156,7 +163,7 @@ function nameSpans(pen, scene, band) {
   for (let span = first; span < stop; span++) {
     if (trace.busy[span] < shortest) continue;
     const left = xOf(scene, trace.start[span]);
-    const room = xOf(scene, trace.start[span] + trace.busy[span]) - left - 6;
+    const room = xOf(scene, endOf(trace, span)) - left - 6;
     const y = band.top + (trace.track[span] + 0.5) * band.trackHeight;
     const { name } = trace.operators[operatorOf(trace, span)];
     const style = { colour: "white", size: Math.min(11, band.trackHeight - 1), room };

@@ -1,12 +1,19 @@
-// What lies under the pointer, as the cells of the tooltip.
+// What lies under the pointer, and the words for it.
 
 const REACH = 2; // pixels within which a span counts as pointed at
+const LISTED_NEEDS = 4;
 
 function describePoint(scene, x, y) {
-  if (y < OVERVIEW.bottom) return describeMoment(scene, x);
-  const band = scene.layout.bands.find(({ top, height }) => top <= y && y < top + height);
-  const span = band ? spanAt(scene, band, x, y) : undefined;
-  return span === undefined ? [] : describeSpan(scene.trace, band, span);
+  if (y < OVERVIEW.bottom) return timeAt(scene, x) > scene.trace.duration ? [] : describeMoment(scene, x);
+  const span = spanUnder(scene, x, y);
+  return span === undefined ? [] : describeSpan(scene.trace, span);
+}
+
+function spanUnder(scene, x, y) {
+  const band = x >= GUTTER && scene.layout.bands.find(({ top, height }) => top <= y && y < top + height);
+  if (!band) return undefined;
+  if (band.lane === PATH) return scene.path.find(([, , , end]) => end >= timeAt(scene, x))?.[0];
+  return spanAt(scene, band, x, y);
 }
 
 // The nearest busy span on the pointer's track; failing that, the span whose wait is there.
@@ -26,7 +33,7 @@ function spanAt(scene, band, x, y) {
   return busy ?? waiting;
 }
 
-function describeSpan(trace, band, span) {
+function describeSpan(trace, span) {
   const { operator, opcode, tensor } = trace.labels[trace.label[span]];
   const start = trace.start[span];
   const waits = [
@@ -39,12 +46,36 @@ function describeSpan(trace, band, span) {
   };
   return cells(trace.operators[operator], [
     ["micro-op", `${opcode} (instruction ${trace.instruction[span]}, tile ${trace.tile[span]})`],
-    ["core", `${trace.lanes[band.lane]} on SM ${band.sm}`],
+    ["core", coreOf(trace, span)],
     ["layer", trace.looped.has(operator) && `${trace.iteration[span]}`],
     ["moves", tensor && `${formatBytes(trace.bytes[span])} of ${tensor}`],
     ["busy", `${formatTime(trace.busy[span])}, from ${formatTime(start)} to ${formatTime(start + trace.busy[span])}`],
     ...(waits.length ? waits.map((wait) => ["waited", waitKey(wait)]) : [["waited", "for nothing"]]),
   ]);
+}
+
+function coreOf(trace, span) {
+  const { sm, lane } = placeOf(trace, span);
+  return `${trace.lanes[lane].name} on SM ${sm}`;
+}
+
+// `needs` has the last to end first. Each one listed is a button that calls `visit`.
+function describeNeeds({ trace, picked, bandOfRow }, needs, visit) {
+  if (!needs) return [];
+  if (!needs.length) return [textElement("It depends on no other micro-op")];
+  const buttons = needs.slice(0, LISTED_NEEDS).map(([span, cause]) => {
+    const gap = trace.start[picked] - endOf(trace, span);
+    const { name, colour } = trace.causes[cause];
+    const when = `ended ${formatTime(Math.abs(gap))} ${gap < 0 ? "after" : "before"}`;
+    const text = `${name}: ${trace.operators[operatorOf(trace, span)].name}, ${coreOf(trace, span)}, ${when}`;
+    const button = Object.assign(document.createElement("button"), { onclick: () => visit(span) });
+    button.append(keyElement({ name: text, colour }));
+    return button;
+  });
+  const hidden = needs.filter(([span]) => !bandOfRow.has(placeOf(trace, span).row)).length;
+  const count = needs.length > 1 ? `${formatNumber(needs.length)} micro-ops, the last to end first` : "1 micro-op";
+  const rest = hidden ? [textElement(`${formatNumber(hidden)} are on SMs not shown; show all SMs for their arrows`, "name")] : [];
+  return [textElement(`It depends on ${count}`), ...buttons, ...rest];
 }
 
 function describeMoment(scene, x) {

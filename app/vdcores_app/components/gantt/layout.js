@@ -1,7 +1,7 @@
 // Where everything lies, from top to bottom, in CSS pixels.
 
 const GUTTER = 108;
-const FEW_SMS = 3;
+const LARGE_UP_TO = 8; // SMs: more are drawn as thin lines
 const OVERVIEW = {
   axis: { top: 0, height: 20 },
   layers: { top: 22, height: 15 },
@@ -10,45 +10,73 @@ const OVERVIEW = {
   computing: { top: 106, height: 38 },
   bottom: 146,
 };
-const HEADING_HEIGHT = 24;
+const HEADING_HEIGHT = 22;
 const WAIT_STRIP = 3;
 const BUSY_HEIGHTS = { [TILES]: 30, [OPERANDS]: 14, [COMPUTE]: 20, [STORE]: 14 };
 
+function smsShown(trace, { sms, first_sm }) {
+  const count = Math.min(sms === "all" ? Infinity : +sms, trace.sms);
+  const first = Math.min(first_sm, trace.sms - count);
+  return Array.from({ length: count }, (_, index) => first + index);
+}
+
 // A band draws one row: `tracks` tracks of busy spans and, in the `strip` below them, its waits.
-function layOut(trace, options) {
-  const layout = { headings: [], bands: [], height: OVERVIEW.bottom };
+// `guest` is an SM to show as well, after the others.
+function layOut(trace, options, guest) {
+  const layout = { headings: [], bands: [], height: OVERVIEW.bottom + 2 };
+  const add = (band, gap) => {
+    const height = band.tracks * band.trackHeight + band.strip;
+    layout.bands.push({ ...band, top: layout.height, height });
+    layout.height += height + gap;
+  };
   const heading = (text) => {
     layout.headings.push({ text, top: layout.height });
     layout.height += HEADING_HEIGHT;
   };
-  const band = (sm, lane, shape, gap) => {
-    const height = shape.tracks * shape.trackHeight + shape.strip;
-    layout.bands.push({ sm, lane, row: rowOf(trace, sm, lane), top: layout.height, height, ...shape });
-    layout.height += height + gap;
-  };
-  (options.view === "all" ? layOutByLane : layOutBySm)(trace, options, heading, band);
+  if (options.path) add({ lane: PATH, name: "critical path", tracks: 1, trackHeight: 16, strip: 0 }, 3);
+  const chosen = smsShown(trace, options);
+  const sms = [...new Set([...chosen, guest ?? chosen[0]])];
+  const lanes = [TILES, OPERANDS, COMPUTE, ...(options.overlap ? [OVERLAP] : []), STORE];
+  const arrange = chosen.length <= LARGE_UP_TO ? layOutLarge : layOutThin;
+  arrange(trace, sms, lanes, options.group === "kind", heading, add);
   return layout;
 }
 
-function layOutBySm(trace, { firstSm }, heading, band) {
-  for (let sm = firstSm; sm < Math.min(firstSm + FEW_SMS, trace.sms); sm++) {
-    heading(`SM ${sm}`);
-    trace.lanes.forEach((name, lane) => {
-      const tracks = stackRow(trace, rowOf(trace, sm, lane));
-      const trackHeight = Math.max(2, Math.ceil(BUSY_HEIGHTS[lane] / tracks));
-      band(sm, lane, { name, tracks, trackHeight, strip: WAIT_STRIP }, 3);
-    });
+function laneName(trace, lane) {
+  return lane === OVERLAP ? "overlap" : trace.lanes[lane].name;
+}
+
+function plainBand(trace, sm, lane, name, trackHeight) {
+  const row = rowOf(trace, sm, lane === OVERLAP ? COMPUTE : lane);
+  return { sm, lane, name, row, tracks: 1, trackHeight, strip: 0 };
+}
+
+function layOutLarge(trace, sms, lanes, byKind, heading, add) {
+  const place = (sm, lane, name) => {
+    const band = plainBand(trace, sm, lane, name, 12);
+    if (lane === OVERLAP) return add(band, 3);
+    const tracks = stackRow(trace, band.row);
+    add({ ...band, tracks, trackHeight: Math.max(2, Math.ceil(BUSY_HEIGHTS[lane] / tracks)), strip: WAIT_STRIP }, 3);
+  };
+  for (const outer of byKind ? lanes : sms) {
+    heading(byKind ? laneName(trace, outer) : `SM ${outer}`);
+    if (byKind) sms.forEach((sm) => place(sm, outer, `SM ${sm}`));
+    else lanes.forEach((lane) => place(outer, lane, laneName(trace, lane)));
   }
 }
 
-// Hundreds of interleaved lanes look like noise, so lanes of one kind go together.
-function layOutByLane(trace, _options, heading, band) {
-  const trackHeight = clamp(Math.floor(160 / trace.sms), 1, 12);
-  const namedEvery = roundStep(Math.max(1, 20 / trackHeight));
-  trace.lanes.forEach((laneName, lane) => {
-    heading(laneName);
-    for (let sm = 0; sm < trace.sms; sm++) {
-      band(sm, lane, { name: sm % namedEvery ? "" : `SM ${sm}`, tracks: 1, trackHeight, strip: 0 }, 0);
-    }
-  });
+function layOutThin(trace, sms, lanes, byKind, heading, add) {
+  const height = clamp(Math.floor((byKind ? 160 : 300) / sms.length), 1, 12);
+  const namedEvery = roundStep(Math.max(1, 20 / (byKind ? height : height * lanes.length)));
+  const place = (sm, lane, named, gap) =>
+    add(plainBand(trace, sm, lane, named && sm % namedEvery === 0 ? `SM ${sm}` : "", height), gap);
+  if (!byKind) {
+    heading("Every SM");
+    for (const sm of sms) lanes.forEach((lane) => place(sm, lane, lane === TILES, lane === STORE ? 2 : 0));
+    return;
+  }
+  for (const lane of lanes) {
+    heading(laneName(trace, lane));
+    sms.forEach((sm) => place(sm, lane, true, 0));
+  }
 }

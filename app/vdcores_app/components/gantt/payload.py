@@ -6,14 +6,13 @@ unsigned integer columns. A column goes as byte planes, lowest first, which comp
 
 import json
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from vdcores.analysis.profile import Lane, Lanes, activity, leading_operators
-from vdcores.analysis.trace import TRACED_CAUSES, Label
+from vdcores.analysis.trace import Label
 from vdcores.graph.tensor import Array
-from vdcores_app.charts.legend import CAUSES, LANES
 
 _TIMER_STEP_NS = 32
 _BLUR_NS = 300
@@ -21,16 +20,16 @@ _MOST_BINS = 32_768
 _COPIED = ("label", "instruction", "iteration", "tile", "bytes", "first_cause", "second_cause")
 
 
-def encode(lanes: Lanes, labels: Sequence[Label], colours: Mapping[str, str]) -> bytes:
+def encode(lanes: Lanes, labels: Sequence[Label]) -> bytes:
     columns = _span_columns(lanes) | _overview_columns(lanes)
     planes = {name: _planes(column) for name, column in columns.items()}
     operators = {name: index for index, name in enumerate(lanes.operators)}
     header = {
         "sms": lanes.sms,
         "duration": lanes.duration_ns,
-        "lanes": [LANES[lane].name for lane in Lane],
-        "causes": [CAUSES[cause]._asdict() for cause in TRACED_CAUSES],
-        "operators": [{"name": name, "colour": colours[name]} for name in operators],
+        "operators": [{"name": name} for name in operators],
+        "looped": np.flatnonzero(np.bincount(lanes.columns["operator"], lanes.columns["iteration"])).tolist(),
+        "labelled": np.bincount(lanes.columns["label"], minlength=len(labels)).tolist(),
         "labels": [
             {"operator": operators[label.operator], "opcode": label.opcode, "tensor": label.tensor}
             for label in labels

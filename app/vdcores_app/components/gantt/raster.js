@@ -6,6 +6,7 @@ const LEAST_SHARE = 1e-3;
 const SEPARATED_FROM = 5; // pixels: a span this wide leaves a gap before the next
 const WAIT_OPACITY = 0.8;
 const ANY_WORK = { name: "any operator", colour: "#5b9bd5" };
+const UNMATCHED = { colour: "#b4bbc7" };
 
 function toRgb({ colour }) {
   return [1, 3, 5].map((at) => parseInt(colour.slice(at, at + 2), 16));
@@ -28,22 +29,32 @@ function cover(sums, line, width, left, right, rgb) {
 }
 
 // Lines 0 to tracks - 1 get the busy spans, and the line after them the waits.
-function coverBand(sums, trace, band, view, width, palette) {
+function coverSpans(sums, { trace, view, width }, band, palette) {
   const { start, busy, label, track, first_wait, second_wait, first_cause, second_cause } = trace;
   const { tracks } = band;
   const { from } = view;
   const scale = width / (view.to - from);
+  const work = palette.work(band.lane);
   const withWaits = band.strip > 0 || palette.waitsLead;
   const [first, stop] = spansBetween(trace, band.row, from, view.to);
   for (let span = first; span < stop; span++) {
     const left = (start[span] - from) * scale;
-    cover(sums, tracks > 1 ? track[span] : 0, width, left, left + busy[span] * scale, palette.labels[label[span]]);
+    cover(sums, tracks > 1 ? track[span] : 0, width, left, left + busy[span] * scale, work[label[span]]);
     if (!withWaits) continue;
     const turn = left - second_wait[span] * scale;
     const reached = turn - first_wait[span] * scale;
     if (turn < left) cover(sums, tracks, width, turn, left, palette.causes[second_cause[span]]);
     if (reached < turn) cover(sums, tracks, width, reached, turn, palette.causes[first_cause[span]]);
   }
+}
+
+function coverBand(sums, scene, band, palette) {
+  const { trace, view, width } = scene;
+  const scale = width / (view.to - view.from);
+  const paint = (from, to, rgb) => cover(sums, 0, width, (from - view.from) * scale, (to - view.from) * scale, rgb);
+  if (band.lane === OVERLAP) paintOverlap(trace, band, view, paint);
+  else if (band.lane === PATH) paintPath(trace, scene.path, palette, paint);
+  else coverSpans(sums, scene, band, palette);
 }
 
 function strength(coverage) {
@@ -71,21 +82,31 @@ function fillRows(image, top, height, sums, line, opacity, behind) {
   for (let y = 1; y < height; y++) data.copyWithin(out + y * width * 4, out, out + width * 4);
 }
 
+// `work(lane)` gives a colour for each label. What a search does not match is grey.
+function paletteOf({ trace, options }) {
+  const matching = matchingLabels(trace, options.search);
+  const lanes = trace.lanes.map((kind) =>
+    trace.labels.map(({ operator }, label) => {
+      const entry = { operator: trace.operators[operator], kind, cause: ANY_WORK }[options.colour];
+      return toRgb(matching[label] ? entry : UNMATCHED);
+    }),
+  );
+  return { work: (lane) => lanes[lane], causes: trace.causes.map(toRgb), waitsLead: options.colour === "cause" };
+}
+
 // One image pixel is one CSS pixel.
-function rasterise({ trace, layout, view, width, options }) {
-  const waitsLead = options.colour === "wait";
-  const operators = trace.operators.map(toRgb);
-  const labels = trace.labels.map(({ operator }) => (waitsLead ? toRgb(ANY_WORK) : operators[operator]));
-  const palette = { labels, causes: trace.causes.map(toRgb), waitsLead };
+function rasterise(scene) {
+  const { layout, width } = scene;
+  const palette = paletteOf(scene);
   const image = new ImageData(width, layout.height);
   const sums = new Float32Array((Math.max(...layout.bands.map((band) => band.tracks)) + 1) * width * 4);
   for (const band of layout.bands) {
     const { top, tracks, trackHeight, strip } = band;
     sums.fill(0);
-    coverBand(sums, trace, band, view, width, palette);
+    coverBand(sums, scene, band, palette);
     const solid = strip && trackHeight > 3 ? trackHeight - 1 : trackHeight;
     for (let line = 0; line < tracks; line++) {
-      const [opacity, behind] = waitsLead ? [0.55, tracks] : [1, undefined];
+      const [opacity, behind] = palette.waitsLead && band.lane < OVERLAP ? [0.55, tracks] : [1, undefined];
       fillRows(image, top + line * trackHeight, solid, sums, line, opacity, behind);
     }
     if (strip) fillRows(image, top + tracks * trackHeight, strip, sums, tracks, WAIT_OPACITY);

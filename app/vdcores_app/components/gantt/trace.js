@@ -1,6 +1,7 @@
 // Reads the bytes of payload.py. Times are nanoseconds, and a span is an index into the columns.
 
-const [TILES, OPERANDS, COMPUTE, STORE] = [0, 1, 2, 3];
+const [TILES, OPERANDS, COMPUTE, STORE, OVERLAP, PATH] = [0, 1, 2, 3, 4, 5];
+const CORE_LANES = 4;
 
 async function readTrace(bytes) {
   const headerEnd = 4 + new DataView(bytes.buffer, bytes.byteOffset).getUint32(0, true);
@@ -16,8 +17,8 @@ async function readTrace(bytes) {
   trace.rows = [];
   for (const count of trace.row_spans) trace.rows.push(readRow(trace, trace.rows.at(-1)?.stop ?? 0, count));
   trace.track = new Uint16Array(trace.busy.length);
-  trace.looped = new Set();
-  trace.iteration.forEach((pass, span) => pass && trace.looped.add(operatorOf(trace, span)));
+  trace.looped = new Set(trace.looped);
+  trace.mostGbS = trace.loading_gb_s.reduce((most, value) => Math.max(most, value), 1);
   return trace;
 }
 
@@ -42,7 +43,16 @@ function readRow(trace, first, count) {
 }
 
 function rowOf(trace, sm, lane) {
-  return trace.rows[sm * trace.lanes.length + lane];
+  return trace.rows[sm * CORE_LANES + lane];
+}
+
+function placeOf(trace, span) {
+  const index = firstWhere(0, trace.rows.length, (index) => trace.rows[index].stop > span);
+  return { row: trace.rows[index], sm: Math.floor(index / CORE_LANES), lane: index % CORE_LANES };
+}
+
+function endOf(trace, span) {
+  return trace.start[span] + trace.busy[span];
 }
 
 function operatorOf(trace, span) {
@@ -56,20 +66,24 @@ function stackRow(trace, row) {
   for (let span = row.first; span < row.stop; span++) {
     let track = 0;
     while (freeAt[track] > trace.start[span]) track++;
-    freeAt[track] = trace.start[span] + trace.busy[span];
+    freeAt[track] = endOf(trace, span);
     trace.track[span] = track;
   }
   return (row.tracks = freeAt.length);
 }
 
-function firstStartingAt(trace, row, time) {
-  let [low, high] = [row.first, row.stop];
+// Binary search: `holds` is false up to some index, and true from it on.
+function firstWhere(low, high, holds) {
   while (low < high) {
     const middle = (low + high) >>> 1;
-    if (trace.start[middle] < time) low = middle + 1;
-    else high = middle;
+    if (holds(middle)) high = middle;
+    else low = middle + 1;
   }
   return low;
+}
+
+function firstStartingAt(trace, row, time) {
+  return firstWhere(row.first, row.stop, (span) => trace.start[span] >= time);
 }
 
 // The range of spans that may be busy or waiting between two times.

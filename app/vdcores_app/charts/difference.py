@@ -1,0 +1,42 @@
+"""A Plotly figure of what changed between two runs."""
+
+import html
+from collections.abc import Mapping
+
+import plotly.graph_objects as go
+
+from vdcores.analysis.compare import Difference
+from vdcores_app.charts.legend import NEUTRAL
+from vdcores_app.charts.profile import new_figure
+
+MOST_ROWS = 12
+
+_VERDICTS = {"faster": ("less time", "#22a884"), "slower": ("more time", "#e5484d"), "tie": ("tie", NEUTRAL)}
+
+
+def changes(table: Mapping[str, Difference], a_name: str, b_name: str) -> go.Figure:
+    """A bar for each of the first rows. A change within its margin is grey, and says that it is a tie."""
+    rows = list(table.values())[:MOST_ROWS]
+    figure = new_figure(html.escape(f"µs, {b_name} minus {a_name}"), None, barmode="overlay")
+    for verdict, (name, colour) in _VERDICTS.items():
+        if own := {at: row for at, row in enumerate(rows) if row.verdict == verdict}:
+            figure.add_bar(
+                x=[row.change_us for row in own.values()],
+                y=list(own),
+                text=["tie" if verdict == "tie" else f"{row.change_us:+,.2f}" for row in own.values()],
+                hovertext=[
+                    f"{row.a_us:,.2f} to {row.b_us:,.2f} µs, margin {row.margin_us:,.2f}"
+                    for row in own.values()
+                ],
+                name=name,
+                marker_color=colour,
+            )
+    figure.update_traces(
+        orientation="h", width=0.7, textposition="outside", cliponaxis=False, hoverinfo="text"
+    )
+    reach = 1.25 * max((abs(row.change_us) for row in rows), default=0) or 1
+    labels = [html.escape(name, quote=False) for name in list(table)[:MOST_ROWS]]  # Plotly reads tags in text
+    figure.update_xaxes(range=[-reach, reach], zeroline=True, zerolinecolor=NEUTRAL)
+    return figure.update_yaxes(
+        tickvals=list(range(len(rows))), ticktext=labels, autorange="reversed", showgrid=False, zeroline=False
+    )

@@ -1,0 +1,56 @@
+"""Under a comparison's chart: the settings that differ, and the change by operator and by cause."""
+
+from collections.abc import Mapping
+
+import streamlit as st
+
+from vdcores.analysis.compare import Comparison, Difference
+from vdcores_app import figures
+from vdcores_app.charts.difference import MOST_ROWS, changes
+from vdcores_app.components.text import plain
+
+
+def differences(comparison: Comparison, names: tuple[str, str]) -> None:
+    for warning in comparison.warnings:
+        st.warning(plain(warning), icon=":material/warning:")
+    st.subheader("What changed", anchor=False)
+    st.markdown(_settings(comparison))
+    basis = " against ".join(dict.fromkeys(map(figures.basis, (comparison.a, comparison.b))))
+    tables = {
+        "Compute core time, by operator": comparison.operators,
+        "The same time, by cause": figures.in_words(comparison.causes),
+    }
+    for column, (title, table) in zip(st.columns(2, gap="large"), tables.items(), strict=True):
+        shown = f"top {MOST_ROWS} of {len(table):,}; " if len(table) > MOST_ROWS else ""
+        column.markdown(f"**{title}** :gray[({shown}{basis})]")
+        column.plotly_chart(changes(table, *names), key=title, config={"displayModeBar": False})
+    _in_figures(tables | {"The critical path": figures.in_words(comparison.path)}, names, basis)
+
+
+def _settings(comparison: Comparison) -> str:
+    own, chosen = (
+        {key: " → ".join(map(figures.setting, pair)) for key, pair in changed.items()}
+        for changed in (comparison.settings, comparison.resolved)
+    )
+    badges = [f":violet-badge[{plain(f'{key}: {change}')}]" for key, change in own.items()]
+    grouped = "; ".join(f"{key}: {change}" for key, change, _ in figures.choices(chosen, {}))
+    automatic = f" :gray[:small[Chosen by auto: {plain(grouped)}]]" if chosen else ""
+    return (" ".join(badges) or "The settings are the same.") + automatic
+
+
+@st.fragment
+def _in_figures(tables: Mapping[str, Mapping[str, Difference]], names: tuple[str, str], basis: str) -> None:
+    fold = st.expander(f"Every row, in µs ({basis})", key="rows", on_change="rerun")
+    for title, table in tables.items() if fold.open else ():
+        rows = [
+            {
+                title: name,
+                names[0]: row.a_us,
+                names[1]: row.b_us,
+                "change": row.change_us,
+                "margin": row.margin_us,
+                "verdict": row.verdict,
+            }
+            for name, row in table.items()
+        ]
+        fold.dataframe(rows, hide_index=True)

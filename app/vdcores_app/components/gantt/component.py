@@ -1,0 +1,90 @@
+"""The Python side of the chart: it sends the traces, and answers what the browser cannot work out."""
+
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import streamlit as st
+
+from vdcores.analysis.trace import TRACED_CAUSES, Cause
+from vdcores_app.charts.legend import CAUSES, LANES
+from vdcores_app.components.gantt.state import ChartState
+from vdcores_app.view import RunView
+
+_SCRIPTS = "delivery trace format layout raster derived draw marks hover search panel chart"
+_LEGEND = {
+    "lanes": [entry._asdict() for entry in LANES.values()],
+    "causes": [CAUSES[cause]._asdict() | {"traced": cause in TRACED_CAUSES} for cause in Cause],
+}
+
+
+class Panel(NamedTuple):
+    view: RunView
+    title: str = ""
+    note: str = ""
+
+
+def deliver(panels: Sequence[Panel], key: str) -> None:
+    """Apart from `gantt`, so that a fragment can rerun that without touching megabytes of spans."""
+    # A component belongs to one Streamlit runtime, so it is declared on each use, not on import.
+    carrier = st.components.v2.component("vdcores_trace", js=_script("delivery carrier"))
+    with st.container(key="deliveries"):
+        for index, panel in enumerate(panels):
+            name = _delivery(key, index)
+            carrier(data=bytes([len(name)]) + name.encode() + panel.view.gantt, key=name)
+
+
+def reported(key: str) -> dict[str, object] | None:
+    """The fields of the chart's state, once the user has changed any."""
+    state = st.session_state.get(key, {}).get("state")
+    return state if isinstance(state, dict) else None
+
+
+def gantt(panels: Sequence[Panel], state: ChartState, key: str) -> None:
+    """A new `key` starts a new chart in `state`. After that the browser leads, and `state` follows."""
+    chart = st.components.v2.component(
+        "vdcores_gantt", html=_text("chart.html"), css=_text("chart.css"), js=_script(_SCRIPTS)
+    )
+    picked, needs = _picked(panels, state)
+    data = {
+        "state": state.model_dump() | {"picked": picked},
+        "legend": _LEGEND,
+        "colours": {name: colour for panel in panels for name, colour in panel.view.colours.items()},
+        "panels": [_panel(panel, _delivery(key, index), state) for index, panel in enumerate(panels)],
+        "picked": picked,
+        "needs": needs,
+    }
+    chart(data=data, key=key, on_state_change=lambda: None)
+
+
+def _panel(panel: Panel, delivery: str, state: ChartState) -> dict[str, object]:
+    path = panel.view.breakdown.path.links.tolist() if state.path else []
+    return {"delivery": delivery, "title": panel.title, "note": panel.note, "path": path}
+
+
+def _picked(
+    panels: Sequence[Panel], state: ChartState
+) -> tuple[tuple[int, int] | None, list[tuple[int, int]]]:
+    """The picked micro-op, if there is such a one, and what it depends on, the last to end first."""
+    index, row = state.picked or (len(panels), 0)
+    if index >= len(panels) or row >= len(panels[index].view.run.trace.spans):
+        return None, []
+    breakdown = panels[index].view.breakdown
+    ends, needs = breakdown.lanes.columns["end_ns"], breakdown.links.needs(row)
+    return state.picked, [
+        (other, int(needs[other])) for other in sorted(needs, key=lambda other: -ends[other])
+    ]
+
+
+def _delivery(key: str, index: int) -> str:
+    return f"{key}-trace-{index}"
+
+
+def _script(names: str) -> str:
+    return "\n".join(_text(f"{name}.js") for name in names.split())
+
+
+@cache
+def _text(name: str) -> str:
+    return (Path(__file__).parent / name).read_text(encoding="utf-8")

@@ -1,0 +1,52 @@
+"""What the page shows while the workers are busy. It is drawn last, so that nothing else waits for it."""
+
+from concurrent.futures import wait
+
+import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
+
+from vdcores.errors import InputError, RunError
+from vdcores_app import figures
+from vdcores_app.components.controls import overrides
+from vdcores_app.components.text import plain
+from vdcores_app.jobs import Sizes
+from vdcores_app.session import Session
+
+_POLL_S = 0.1  # Streamlit hears of a click only when the script draws something
+_COUNTING = ":gray[Counting micro-ops…  \n&nbsp;]"
+
+
+def follow_job(session: Session, place: DeltaGenerator) -> None:
+    """Returns only if there is none. When it ends, the page is drawn again."""
+    if not (job := session.pending):
+        return
+    row = place.container(horizontal=True, vertical_alignment="center", border=True)
+    bar = row.empty()
+    row.button("Cancel", key="cancel", icon=":material/stop:", on_click=session.cancel)
+    while not job.done(_POLL_S):
+        share, doing = job.control.progress
+        bar.progress(float(share), plain(f"{job.title}: {doing}"))
+    session.finish()
+    st.rerun()
+
+
+def show_sizes(session: Session, place: DeltaGenerator) -> None:
+    """What the settings in the sidebar come to, against the scenario's own."""
+    try:
+        asked = session.sizing.of(session.tuned(overrides(session)), session.tuned({}))
+        while wait(asked, _POLL_S).not_done:
+            place.markdown(_COUNTING)
+        tuned = asked[0].result()
+        place.markdown(_sizes(tuned, tuned if asked[-1].exception() else asked[-1].result()))
+    except (InputError, RunError) as error:
+        place.markdown(f":red[{plain(str(error))}]")
+
+
+def _sizes(tuned: Sizes, before: Sizes) -> str:
+    count, size = (
+        "" if new == old else f" :violet-badge[{new / old:,.2f} times]"
+        for new, old in zip(tuned, before, strict=True)
+    )
+    return (
+        f"**{tuned.micro_ops:,}** micro-ops{count}  \n**{figures.size(tuned.program_bytes)}** program{size}"
+    )

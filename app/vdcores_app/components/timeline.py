@@ -1,0 +1,74 @@
+"""The Gantt chart on a page: its state in the URL, the export menu that follows it, and range statistics."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
+
+from vdcores_app import figures
+from vdcores_app.charts.legend import CAUSES, LANES
+from vdcores_app.components.gantt.component import Panel, deliver, gantt, reported
+from vdcores_app.components.gantt.state import ChartState
+from vdcores_app.components.text import plain
+
+Export = Callable[[tuple[int, int] | None, list[int]], None]  # takes the window and the SMs on screen
+
+
+def timeline(
+    panels: Sequence[Panel], usual: ChartState, link: Mapping[str, str], export: Export, menu: DeltaGenerator
+) -> None:
+    """`link` is the part of the URL that names the runs. `export` draws its menu in `menu`."""
+    if st.query_params.to_dict() != st.session_state.get("chart_query"):  # by Back, or a link
+        st.session_state.charts = st.session_state.get("charts", 0) + 1
+    key = "-".join(["gantt", str(st.session_state.charts), *(panel.view.key for panel in panels)])
+    deliver(panels, key)
+    _following(panels, key, usual, link, export, menu)
+
+
+@st.fragment
+def _following(
+    panels: Sequence[Panel],
+    key: str,
+    usual: ChartState,
+    link: Mapping[str, str],
+    export: Export,
+    menu: DeltaGenerator,
+) -> None:
+    state = usual.updated(reported(key) or st.query_params.to_dict())
+    gantt(panels, state, key)
+    st.session_state.chart_query = query = {**link, **state.as_query(usual)}
+    if query != st.query_params.to_dict():
+        st.query_params.from_dict(query)
+    if state.range:
+        _statistics(panels, *state.range)
+    with menu:
+        export(state.window, state.sms_shown(max(panel.view.breakdown.lanes.sms for panel in panels)))
+
+
+def _statistics(panels: Sequence[Panel], from_ns: int, to_ns: int) -> None:
+    with st.container(border=True, key="range", gap="xsmall"):
+        st.markdown(
+            f"**{(to_ns - from_ns) / 1e3:,.3f} µs selected**, from {from_ns / 1e3:,.3f} µs. "
+            ":gray[Over all SMs; shares are of the range, on the mean SM. Escape clears it.]"
+        )
+        for column, panel in zip(st.columns(len(panels)), panels, strict=True):
+            column.caption(plain(f"{panel.title} ({figures.basis(panel.view.run.summary)})".strip()))
+            column.table(_rows(panel, from_ns, to_ns), border="horizontal")
+
+
+def _rows(panel: Panel, from_ns: int, to_ns: int) -> dict[str, str]:
+    from vdcores.analysis.window import stretch  # Numba takes a while to import
+
+    found = stretch(panel.view.breakdown.lanes, from_ns, to_ns)
+    waits = {CAUSES[cause].name: share for cause, share in found.compute_waiting.items() if share}
+    return {
+        "Micro-ops": f"{found.micro_ops:,}",
+        "Loading": f"{found.loaded_gb_s:,.0f} GB/s",
+        "Overlap": f"{found.overlap:.0%} of compute time",
+        "Busy": _shares({LANES[lane].name: share for lane, share in found.busy.items()}),
+        "Compute waits for": _shares(waits) or "nothing",
+    }
+
+
+def _shares(shares: Mapping[str, float]) -> str:
+    return ", ".join(f"{name} {share:.0%}" for name, share in shares.items())

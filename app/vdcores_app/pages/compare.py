@@ -1,0 +1,107 @@
+"""Two runs on one time axis, and what changed between them. The workbench opens here."""
+
+from functools import partial
+
+import streamlit as st
+
+from vdcores.errors import InputError
+from vdcores.history import History, Record
+from vdcores_app import figures, shelf
+from vdcores_app.components.differences import differences
+from vdcores_app.components.downloads import comparison_downloads
+from vdcores_app.components.gantt.component import Panel
+from vdcores_app.components.gantt.state import ChartState
+from vdcores_app.components.overview import badges
+from vdcores_app.components.text import plain
+from vdcores_app.components.timeline import timeline
+from vdcores_app.session import Session
+from vdcores_app.view import RunView
+
+_LESSON = (
+    "A GPU can load and compute at the same time. **Coupled**, as in ordinary kernels, an operator's loads "
+    "wait for its inputs, so memory idles at each hand-over: see the gaps in *loading*. **Decoupled**, each "
+    "SM has separate load, compute and store cores, and the next weights stream in while compute waits."
+)
+
+
+def compare_page() -> None:
+    session: Session = st.session_state.session
+    session.pair = (st.query_params.get("a", session.pair[0]), st.query_params.get("b", session.pair[1]))
+    top, pickers = st.container(), st.container()
+    try:
+        a, b = map(session.lookup, session.pair)
+    except InputError as error:
+        top.error(plain(str(error)), icon=":material/error:")
+        _pickers(session)
+        return
+    opening, names = session.pair == shelf.OPENING_PAIR, _names(a, b)
+    with top:
+        header = st.container(horizontal=True, vertical_alignment="center")
+        header.header(plain(_headline(a, b, names)), anchor=False, width="stretch")
+        if opening:
+            st.markdown(badges(b.run.summary, {}, b.origin) + f" &nbsp;{_LESSON}")
+    if not opening:
+        with pickers:
+            _pickers(session)
+    link = {} if opening else {"a": a.key, "b": b.key}
+    panels = [_panel(view, name) for view, name in zip((a, b), names, strict=True)]
+    export = partial(comparison_downloads, a.run, b.run)
+    timeline(panels, ChartState(sms="1"), link, export, header.container(width="content"))
+    if opening:
+        st.caption(
+            "To see your own, pick a scenario in the sidebar and press **Run**. Or compare any two runs:"
+        )
+        _pickers(session)
+    differences(shelf.comparison(a, b), names)
+
+
+def _names(a: RunView, b: RunView) -> tuple[str, str]:
+    """Their modes, if nothing else sets them apart."""
+    first, second = a.run.settings, b.run.settings
+    changed = {key for key in first | second if first.get(key) != second.get(key)}
+    if changed == {"mode"} and a.run.summary.scenario == b.run.summary.scenario:
+        return str(first.get("mode")), str(second.get("mode"))
+    return "A", "B"
+
+
+def _headline(a: RunView, b: RunView, names: tuple[str, str]) -> str:
+    return figures.gain(a.run.summary, b.run.summary, names[0], names[1].capitalize()).removesuffix(".")
+
+
+def _panel(view: RunView, name: str) -> Panel:
+    summary = view.run.summary
+    facts = [
+        shelf.name(view),
+        figures.unusual(view.run.settings),
+        f"{summary.bandwidth_gb_s:,.0f} GB/s",
+        f"{summary.overlap:.0%} overlap",
+        figures.provenance(summary),
+        *figures.notes(summary),
+    ]
+    return Panel(
+        view, f"{name.capitalize()}: {figures.duration(summary.latency_us)}", " · ".join(filter(None, facts))
+    )
+
+
+def _pickers(session: Session) -> None:
+    labels = {key: _label(record, key) for key, record in History.of_user().listing().records.items()}
+    labels |= {key: _label(record, "recorded") for key, record in shelf.recorded_records().items()}
+
+    def choose() -> None:
+        a, b = (st.session_state[f"compare.{side}"] for side in "ab")
+        session.compare(a or session.pair[0], b or session.pair[1])
+
+    row = st.container(horizontal=True, vertical_alignment="bottom")
+    for side, label, key in zip("ab", ("Run A, above", "Run B, below"), session.pair, strict=True):
+        st.session_state[f"compare.{side}"] = key if key in labels else None
+        row.selectbox(label, labels, None, labels.__getitem__, key=f"compare.{side}", on_change=choose)
+    row.button(
+        "Swap", key="swap", icon=":material/swap_vert:", on_click=session.compare, args=session.pair[::-1]
+    )
+
+
+def _label(record: Record, mark: str) -> str:
+    summary = record.summary
+    latency = f"{figures.duration(summary.latency_us)} {summary.timing}"
+    parts = [record.name or summary.scenario, figures.unusual(record.settings), latency, mark]
+    return " · ".join(filter(None, parts))

@@ -1,0 +1,127 @@
+"""A run for each combination of two settings, as curves and a heat map."""
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+import plotly.graph_objects as go
+import streamlit as st
+
+from vdcores.settings import Settings
+from vdcores_app import figures
+from vdcores_app.charts import sweep as charts
+from vdcores_app.components.controls import overrides
+from vdcores_app.components.downloads import sweep_downloads
+from vdcores_app.components.settings_form import usual_values
+from vdcores_app.components.text import plain
+from vdcores_app.session import Session
+
+if TYPE_CHECKING:
+    from vdcores.sweep import Sweep
+
+_NOTHING = "nothing"
+_FIRST_VALUES = {
+    "granularity": ["4KB", "8KB", "16KB", "32KB"],
+    "in_flight": ["16KB", "32KB", "64KB"],
+    "buffer": ["64KB", "128KB", "192KB"],
+    "batch": ["1", "2", "4", "8"],
+    "context": ["128", "1024", "4096"],
+    "sms": ["33", "66", "132"],
+}
+
+
+def sweep_page() -> None:
+    session: Session = st.session_state.session
+    header = st.container(horizontal=True, vertical_alignment="center")
+    header.title("Sweep", anchor=False, width="stretch")
+    _form(session)
+    if session.sweep:
+        with header:
+            sweep_downloads(session.sweep)
+        _results(session, session.sweep)
+
+
+def _form(session: Session) -> None:
+    left_out = {"operator_granularity", *session.scenario.inapplicable}
+    names = [name for name in Settings.model_fields if name not in left_out]
+    with st.container(border=True):
+        over = _axis(session, "Vary", names, "granularity")
+        over |= _axis(
+            session, "and", [_NOTHING, *(name for name in names if name not in over)], "compression"
+        )
+        row = st.container(horizontal=True, vertical_alignment="center")
+        busy = session.pending is not None
+        pressed = row.button(
+            "Run the sweep", key="sweep", type="primary", icon=":material/play_arrow:", disabled=busy
+        )
+        fresh = row.toggle("Run finished points again", key="fresh")
+        row.caption(plain(f"Of {session.scenario.name}, with the sidebar's back end and other settings."))
+    if pressed:
+        session.start_sweep(overrides(session), over, st.session_state.backend, fresh)
+        st.rerun()
+
+
+def _axis(session: Session, label: str, names: list[str], usual: str) -> dict[str, list[str]]:
+    left, right = st.columns([1, 3])
+    name = left.selectbox(
+        label,
+        names,
+        names.index(usual) if usual in names else 0,
+        key=f"axis.{usual}",
+        persist_state="session",
+    )
+    if name == _NOTHING:
+        return {}
+    offered = usual_values(name, session.gpus) or _FIRST_VALUES.get(name, [])
+    values = right.multiselect(
+        f"Values of {name.replace('_', ' ')}",
+        offered,
+        _FIRST_VALUES.get(name, offered),
+        key=f"values.{name}",
+        help=Settings.model_fields[name].description,
+        accept_new_options=name not in ("gpu", "placement"),
+        persist_state="session",
+    )
+    return {name: values}
+
+
+def _results(session: Session, sweep: "Sweep") -> None:
+    best = sweep.best.summary
+    assert best
+    ties = sum(sweep.ties(point) for point in sweep.points) - 1
+    st.subheader(plain(f"{best.scenario} is fastest at {figures.pairs(sweep.best.settings)}"), anchor=False)
+    sources = dict.fromkeys(figures.provenance(point.summary) for point in sweep.points if point.summary)
+    standing = (
+        f"{ties} of the other {len(sweep.points) - 1} points tie with it. Click a point to open its run."
+    )
+    row = st.container(horizontal=True, vertical_alignment="center")
+    row.markdown(
+        plain(f"{figures.duration(best.latency_us)}. {'; '.join(sources)}. {standing}"), width="stretch"
+    )
+    name = row.segmented_control(
+        "Show", list(charts.MEASURES), default="latency", required=True, label_visibility="collapsed"
+    )
+    drawn = {
+        f"Heat map of {name}": charts.heat_map(sweep, charts.MEASURES[name]),
+        f"Curves of {name}": charts.curves(sweep, charts.MEASURES[name]),
+        "Program size against latency": charts.size_against_latency(sweep),
+    }
+    for place, (title, figure) in zip(
+        [*st.columns(2, gap="large"), st.container()], drawn.items(), strict=True
+    ):
+        with place:
+            st.markdown(f"**{title}** :gray[({figures.basis(best)})]")
+            _clickable(session, sweep, figure, title)
+    for point in sweep.points:
+        if point.error:
+            st.warning(plain(f"{figures.pairs(point.settings)} cannot run: {point.error}"))
+
+
+def _clickable(session: Session, sweep: "Sweep", figure: go.Figure, key: str) -> None:
+    opened = partial(_open_clicked, session, sweep, key)
+    st.plotly_chart(figure, key=key, on_select=opened, selection_mode="points", config={"displaylogo": False})
+
+
+def _open_clicked(session: Session, sweep: "Sweep", key: str) -> None:
+    for clicked in st.session_state[key].selection.points[:1]:
+        if trace := sweep.points[clicked["customdata"][0]].trace:
+            session.open_point(trace)

@@ -1,0 +1,76 @@
+"""Every run that a page can name: the user's history, and the recorded runs that ship with the app."""
+
+from dataclasses import replace
+from functools import cache, lru_cache
+from pathlib import Path
+
+from vdcores.analysis.compare import Comparison, compare
+from vdcores.analysis.run import Run
+from vdcores.errors import InputError
+from vdcores.formats.vdrun import load_run
+from vdcores.history import History, Record
+from vdcores.paths import data_folder
+from vdcores_app.launch import RUN_SUFFIX
+from vdcores_app.view import Origin, RunView, view_of
+
+FIRST_SCENARIO = "decoder-layers"
+OPENING_PAIR = (f"{FIRST_SCENARIO}-coupled", FIRST_SCENARIO)
+
+_VIEWS_HELD = 4  # that of an 8B model takes half a gigabyte
+
+
+def recorded_runs() -> dict[str, Path]:
+    """By key. A kept run's key is its id."""
+    return {
+        path.stem: path for path in sorted((data_folder("scenarios") / "recorded").glob(f"*{RUN_SUFFIX}"))
+    }
+
+
+def recorded_records() -> dict[str, Record]:
+    runs = {key: _recorded(path).run for key, path in recorded_runs().items()}
+    return {
+        key: Record(name="", summary=run.summary, settings=run.settings, file_bytes=0)
+        for key, run in runs.items()
+    }
+
+
+def view(key: str) -> RunView:
+    path = recorded_runs().get(key)
+    return _recorded(path) if path else _kept(History.of_user(), key)
+
+
+def keep(run: Run, origin: Origin) -> RunView:
+    """A run that cannot be saved is still shown, so that it can be downloaded."""
+    shown = view_of(run, origin)
+    try:
+        History.of_user().keep(run)
+    except InputError as error:
+        return replace(shown, unsaved=str(error))
+    return shown
+
+
+def name(shown: RunView) -> str:
+    """The one that the user gave, else the scenario's."""
+    given = "" if shown.origin is Origin.RECORDED else History.of_user().name(shown.key)
+    return given or shown.run.summary.scenario
+
+
+def delete(key: str) -> None:
+    History.of_user().delete(key)
+    _kept.cache_clear()
+    comparison.cache_clear()
+
+
+@lru_cache(maxsize=1)
+def comparison(a: RunView, b: RunView) -> Comparison:
+    return compare(a.run, b.run)
+
+
+@cache
+def _recorded(path: Path) -> RunView:
+    return replace(view_of(load_run(path), Origin.RECORDED), key=path.stem)
+
+
+@lru_cache(maxsize=_VIEWS_HELD)
+def _kept(history: History, key: str) -> RunView:
+    return replace(view_of(history.open(key), Origin.KEPT), key=key)
