@@ -69,7 +69,7 @@ def every_sm(title: str, run: Breakdown, excerpt: Excerpt) -> Chart:
         ticktext=[LANES[lane].name for lane in excerpt.lanes],
     )
     shown = captions.binned(len(excerpt.spans(run.lanes)), excerpt.length_ns / BINS, "shade")
-    note = f"Each band has a line for each of {count} SMs: {shown}"
+    note = f"Each band has a line for each of the {count} SMs with work: {shown}"
     return Chart(title, figures.source(run.run.summary), note, figure=figure)
 
 

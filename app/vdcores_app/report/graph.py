@@ -1,5 +1,6 @@
 """The operator graph of a report, laid out by the Graphviz inside pygraphviz."""
 
+import re
 import threading
 from collections.abc import Mapping
 
@@ -14,6 +15,7 @@ from vdcores_app.report.page import Block, Picture
 
 _TITLE = "The graph"
 _MOST_EDGES = 1_000  # beyond this the layout is slow, and the picture is a tangle
+_HALF_PAGE_POINTS = 500
 _GRAPHVIZ = threading.Lock()  # it keeps its state in globals
 
 
@@ -32,8 +34,8 @@ def graph_picture(run: Run, colours: Mapping[str, str]) -> Block:
         )
         return Block(_TITLE, notes, note, half=True)
     with _GRAPHVIZ:
-        svg = pygraphviz.AGraph(string=operators.picture(network, colours).source).draw(
-            format="svg", prog="dot"
-        )
+        drawing = pygraphviz.AGraph(string=operators.picture(network, colours).source)
+        svg = drawing.draw(format="svg", prog="dot")
+    width = int(re.findall(rb'<svg width="(\d+)', svg)[0])
     note = "Colours match the Gantt chart. A repeated block is drawn once; dashes lead to its next pass."
-    return Picture(_TITLE, notes, note, half=True, svg=svg)
+    return Picture(_TITLE, notes, note, half=width <= _HALF_PAGE_POINTS, svg=svg)

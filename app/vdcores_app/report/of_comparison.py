@@ -7,7 +7,7 @@ from vdcores.analysis.breakdown import Breakdown
 from vdcores.analysis.compare import Comparison, Difference, compare
 from vdcores.analysis.findings import findings
 from vdcores_app import figures
-from vdcores_app.charts import profile
+from vdcores_app.charts import difference, profile
 from vdcores_app.report import captions
 from vdcores_app.report.graph import graph_picture
 from vdcores_app.report.page import Block, Chart, Report, Sections, Table, badges, first_rows
@@ -82,6 +82,16 @@ def _changes(comparison: Comparison, runs: Mapping[str, Breakdown]) -> list[Bloc
             figure=profile.time_by_lane(run.budget).update_xaxes(range=[0, longest_us]),
         )
         for prefix, run in runs.items()
+    ]
+    changes = {"by operator": comparison.operators, "by cause": figures.in_words(comparison.causes)}
+    charts += [
+        Chart(
+            f"The largest changes, {by}",
+            _source(comparison),
+            half=True,
+            figure=difference.changes(times, "A", "B"),
+        )
+        for by, times in changes.items()
     ]
     return [
         *charts,

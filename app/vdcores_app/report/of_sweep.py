@@ -3,7 +3,7 @@
 from vdcores.analysis.run import Summary, flat_settings
 from vdcores.sweep import Sweep
 from vdcores_app import figures
-from vdcores_app.report import sweep_charts
+from vdcores_app.charts import sweep as charts
 from vdcores_app.report.page import Block, Chart, Report, Sections, Table, badges
 from vdcores_app.report.repeat import repeat_sweep
 
@@ -12,15 +12,11 @@ def sweep_report(sweep: Sweep) -> str:
     summaries = [point.summary for point in sweep.points if point.summary]
     best = min(summaries, key=lambda summary: summary.latency_us)
     source = "; ".join(dict.fromkeys(map(figures.source, summaries)))
-    grid = sweep_charts.grid(sweep)
+    grid = list(sweep.best.settings)
     header, rows = figures.sweep_table(sweep)
     fixed = [(k, figures.setting(v)) for k, v in flat_settings(sweep.scenario).items() if k not in grid]
-    charts: list[Block] = [
-        Chart(title, source, half=figure.data[0].type != "heatmap", figure=figure)
-        for title, figure in sweep_charts.charts(sweep).items()
-    ]
     sections: Sections = {
-        "Latency": charts,
+        "Latency": _charts(sweep, source),
         "Every point": [Table("In the order run", source, header=header, rows=rows)],
         "Settings": [Table("Held fixed", half=True, rows=fixed), repeat_sweep(sweep, best.backend)],
     }
@@ -28,6 +24,25 @@ def sweep_report(sweep: Sweep) -> str:
     found = _findings(sweep, best, summaries)
     title = f"{best.scenario}, a sweep"
     return Report(title, lead, badges(*summaries), sections, figures.headline(best), found).html()
+
+
+def _charts(sweep: Sweep, source: str) -> list[Block]:
+    latency = charts.MEASURES["latency"]
+    halves = {
+        "Curves": charts.curves(sweep, latency),
+        "Against program size": charts.size_against_latency(sweep).update_traces(mode="markers"),
+    }
+    blocks = [
+        Chart("Every combination", source, figure=charts.heat_map(sweep, latency)),
+        *(
+            Chart(title, source, "A star marks the fastest.", True, figure=one)
+            for title, one in halves.items()
+        ),
+    ]
+    for block in blocks:
+        for points in block.figure.select_traces({"type": "scatter"}):
+            points.hovertext = [text.removesuffix(charts.CLICK_HINT) for text in points.hovertext]
+    return list(blocks)
 
 
 def _findings(sweep: Sweep, best: Summary, summaries: list[Summary]) -> list[str]:

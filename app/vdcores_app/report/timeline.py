@@ -22,7 +22,7 @@ def timeline(runs: Mapping[str, Breakdown], selection: Selection) -> list[Chart]
     traces = [run.lanes for run in runs.values()]
     few = selection.settled(traces, _USUAL_ROWS // len(runs))
     few = replace(few, sms=few.sms[:MOST_SMS])
-    everything = replace(few, sms=tuple(range(max(lanes.sms for lanes in traces))))
+    everything = replace(selection, sms=None).settled(traces)
     views = {"Virtual cores": few}
     if max(len(few.spans(lanes)) for lanes in traces) > MOST_SPANS:
         views["A close-up"] = _close_up(traces, few)
