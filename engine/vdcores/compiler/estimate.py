@@ -60,32 +60,40 @@ class StepModel:
         self, stage: list[_Work], sizes: Mapping[str, int], slots: int, computed: float, loaded: float
     ) -> tuple[float, float]:
         """When its compute and its tile flow end, given when they ended for the level before."""
-        gpu, rates = self.gpu, self.gpu.rates
+        rates = self.gpu.rates
         tile = max((sizes[work.node.name] for work in stage if work.streamed_bytes), default=0)
-        flying = tile and tile * int(tiles_in_flight(np.array(tile), self.settings, gpu, self.sms))
+        flying = tile and tile * (self._depth(tile) + 0.5)  # half the SMs are starving, and have a tile more
         computed += (
             rates.store_ns + rates.poll_ns + rates.poll_ns_per_kb * flying / 1024 + 3 * rates.signal_ns
         )
         for work in stage:
-            op, tile = work.node.op, sizes[work.node.name]
             if work.streamed_bytes:
-                count = -(-work.streamed_bytes // tile)
-                size = work.streamed_bytes / count
-                # With one tile in flight, the next is not asked for until a whole round trip is over.
-                trip_ns = rates.memory_latency_ns + size / rates.sm_bytes_per_ns
-                limits = size * self.sms / gpu.bytes_per_ns, rates.issue_ns, trip_ns * tile / flying
-                load_ns = sum(limit**_SHARPNESS for limit in limits) ** (1 / _SHARPNESS)
-                tile_ns = (
-                    float(op.tile_cycles(np.array(size), np.array(work.node.inputs[0].columns)))
-                    / rates.tile_ghz
-                )
-                ahead = (slots - 1) * (self.settings.mode == "decoupled" and self.settings.flows)
-                loaded = max(loaded, computed - (ahead - flying / tile) * load_ns) + count * load_ns
-                computed = max(
-                    computed + count * tile_ns, loaded + size * self.sms / gpu.bytes_per_ns + tile_ns
-                )
-            computed += rates.dispatch_ns + float(op.cycles(np.array(0))) / rates.op_ghz
+                computed, loaded = self._stream(work, sizes[work.node.name], slots, computed, loaded)
+            computed += rates.dispatch_ns + float(work.node.op.cycles(np.array(0))) / rates.op_ghz
         return computed, loaded
+
+    def _stream(
+        self, work: _Work, tile: int, slots: int, computed: float, loaded: float
+    ) -> tuple[float, float]:
+        rates, count, depth = self.gpu.rates, -(-work.streamed_bytes // tile), self._depth(tile)
+        size, columns = work.streamed_bytes / count, work.node.inputs[0].columns
+        tile_ns = float(work.node.op.tile_cycles(np.array(size), np.array(columns))) / rates.tile_ghz
+        share_ns, trip_ns = (
+            size * self.sms / self.gpu.bytes_per_ns,
+            rates.memory_latency_ns + size / rates.sm_bytes_per_ns,
+        )
+        load_ns = sum(ns**_SHARPNESS for ns in (share_ns, rates.issue_ns, trip_ns / depth)) ** (
+            1 / _SHARPNESS
+        )
+        if self.settings.mode == "decoupled" and self.settings.flows:
+            start, straggling_ns = max(loaded, computed - (slots - 1 - depth) * load_ns), share_ns
+        else:
+            start, straggling_ns = max(loaded, computed + rates.memory_latency_ns), share_ns / 2
+        first, last = start + min(count, depth) * load_ns, start + count * load_ns
+        return max(max(computed, first) + count * tile_ns, last + straggling_ns + tile_ns), last
+
+    def _depth(self, tile: int) -> int:
+        return int(tiles_in_flight(np.array(tile), self.settings, self.gpu, self.sms))
 
     def _level(self, stages: list[Stage]) -> list[list[_Work]]:
         works = []

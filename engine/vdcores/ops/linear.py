@@ -60,7 +60,7 @@ class Linear(Op):
     def tile_cycles(self, tile_bytes: Array, input_columns: Array) -> Array:
         """A pass takes up to 16 KB of one block. Only a full one is unrolled."""
         block = -(-input_columns // FRAGMENTS.COLUMNS) * FRAGMENTS.CHUNK_BYTES
-        run = np.clip(tile_bytes, 1, block)
+        run = np.where(tile_bytes < _PASS_BYTES, np.clip(tile_bytes, 1, block), block)
         full, rest = np.divmod(run, _PASS_BYTES)
         passes = full * (190 + 12 * self.rows) + (rest > 0) * 150 + -(-rest * 4 // _PASS_BYTES) * 80
         return 330 + tile_bytes / run * passes + tile_bytes / block * 130

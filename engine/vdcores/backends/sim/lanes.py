@@ -169,7 +169,8 @@ def store(state: State, lane: int, w: Record, rules: Record, now: float) -> int:
     elif w.micro_ops:
         if me.start > now:
             return LATER
-        me.end = _transfer(state, lane // 4, me.start, w.bytes, False, rules) - rules.memory_latency_ns / 2
+        me.end = _transfer(state, lane // 4, me.start, w.bytes, False, rules)
+        me.end += rules.bulk_store_ns - rules.memory_latency_ns
     return GO
 
 
@@ -205,9 +206,8 @@ def _transfer(state: State, sm: int, start: float, size: int, in_l2: bool, rules
     if in_l2:
         return done + rules.memory_latency_ns / rules.l2_speed_up
     state.memory[0] = max(state.memory[0], start) + size / rules.bytes_per_ns
-    return (
-        max(done, state.memory[0]) + rules.memory_latency_ns + np.random.exponential(rules.memory_jitter_ns)
-    )
+    served = start + (state.memory[0] - start) * (1 + rules.unfairness * (sm * 37 % 16 / 15 - 0.5))
+    return max(done, served) + rules.memory_latency_ns + np.random.exponential(rules.memory_jitter_ns)
 
 
 @_helper
