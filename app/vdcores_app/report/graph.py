@@ -15,7 +15,7 @@ from vdcores_app.report.page import Block, Picture
 
 _TITLE = "The graph"
 _MOST_EDGES = 1_000  # beyond this the layout is slow, and the picture is a tangle
-_HALF_PAGE_POINTS = 500
+_HALF_PAGE_POINTS = 640  # a wider graph would shrink too much beside a table
 _GRAPHVIZ = threading.Lock()  # it keeps its state in globals
 
 
