@@ -62,7 +62,7 @@ class StepModel:
         """When its compute and its tile flow end, given when they ended for the level before."""
         rates = self.gpu.rates
         tile = max((sizes[work.node.name] for work in stage if work.streamed_bytes), default=0)
-        flying = tile and tile * (self._depth(tile) + 0.5)  # half the SMs are starving, and have a tile more
+        flying = tile and tile * self._depth(tile)
         computed += (
             rates.store_ns + rates.poll_ns + rates.poll_ns_per_kb * flying / 1024 + 3 * rates.signal_ns
         )

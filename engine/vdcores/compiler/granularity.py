@@ -17,7 +17,7 @@ from vdcores.validation import suggestion
 
 TILE_BYTES = 16 * 1024  # where `auto` starts: one pass of the compute warps over a tile of weights
 _CANDIDATES = (4 * 1024, 8 * 1024, TILE_BYTES, 32 * 1024, 64 * 1024)
-_MARGINAL = 0.005  # of the step: a smaller gain is within what the model can tell
+_MARGINAL = 0.025  # of the step: a smaller gain is within what the model can tell
 _MARGINAL_NS = 400
 _MOST_RETILED = 24  # operators tried one by one, longest first
 
