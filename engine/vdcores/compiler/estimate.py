@@ -1,6 +1,7 @@
 """The compiler's cost model: closed forms over one typical SM, quick enough to try many tilings."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -34,14 +35,13 @@ class StepModel:
         self.sms, self.settings, self.gpu = sms, settings, gpu
         self.blocks: list[tuple[int, list[list[list[_Work]]]]] = []  # passes, and work by level and stage
         self.cut: dict[str, int] = {}  # result bytes of the stages that stream nothing
-        for block, levels in zip(graph.blocks, levels_of(graph, sms, settings.fusion), strict=True):
-            self.blocks.append((block.count, [self._level(stages) for stages in levels]))
-        totals: dict[str, int] = {}
-        for passes, works in self.blocks:
-            totals |= {
-                w.node.name: passes * w.streamed_bytes for level in works for stage in level for w in stage
-            }
-        self.streamed = sorted(filter(totals.__getitem__, totals), key=totals.__getitem__, reverse=True)
+        for block, stages_by_level in zip(graph.blocks, levels_of(graph, sms, settings.fusion), strict=True):
+            self.blocks.append((block.count, [self._level(stages) for stages in stages_by_level]))
+        totals: Counter[str] = Counter()
+        for passes, levels in self.blocks:
+            for work in (work for level in levels for stage in level for work in stage):
+                totals[work.node.name] += passes * work.streamed_bytes
+        self.streamed = [name for name, size in totals.most_common() if size]
 
     def step_ns(self, sizes: Mapping[str, int]) -> float:
         slot = max((sizes[name] for name in self.streamed), default=1)
