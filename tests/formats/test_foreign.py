@@ -128,6 +128,7 @@ def test_only_a_graph_takes_a_mapping():
         ("a.csv", "id,after\nfirst,\n\nb,frist", "line 4: waits for 'frist'.*did you mean 'first'"),
         ("a.csv", "id,bytes\na,1,024", "line 2: has 3 cells"),
         ("a.csv", "id;duration_us\na;1.250", "line 2: .*thousands separator"),
+        ("a.csv", "id,bytes\na,16\nTotal,16", "line 3: looks like a footer"),
         ("a.csv", "id,flops\na,1\nb,nan", "line 3: flops"),
         ("a.csv", 'id,op\na,"open\nb,c', "line 2: not valid CSV"),
     ],

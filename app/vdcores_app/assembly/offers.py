@@ -34,8 +34,8 @@ def tensor_choices(draft: Draft, type: str) -> list[str]:
 
 def operand_choices(draft: Draft, operand: str) -> list[str]:
     used = {name for op in draft.ops for name in op.inputs}
-    names = [item.name for item in reversed(draft.items) if _fits(draft.form, item, operand)]
-    return sorted(names, key=used.__contains__)
+    fitting = [item for item in reversed(draft.items) if _fits(draft.form, item, operand)]
+    return [item.name for item in sorted(fitting, key=lambda item: (len(item.scope), item.name in used))]
 
 
 def offered_inputs(draft: Draft, type: str) -> list[str | None]:

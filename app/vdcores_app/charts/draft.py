@@ -71,9 +71,8 @@ def _tensor_ops(draft: Draft) -> nx.DiGraph:
     for item in draft.items:
         if item.place in repeats and item.name in lasts:
             continue
-        block = None if item.is_tensor and item.scope not in repeats else item.scope
-        colour = "" if item.is_tensor else _colour(Lane.COMPUTE)
-        network.add_node(item.name, about=_about(item), block=block, operator=colour)
+        looks = {"operator": _colour(Lane.COMPUTE), "outlined": item.is_tensor}
+        network.add_node(item.name, about=_about(item), block=item.scope, **looks)
     for item in draft.items:
         _mark(network, lasts.get(item.name, item.name), item, draft)
     for op in (op for op in draft.ops if op.type != "repeat"):
@@ -160,8 +159,8 @@ def _task_of(scenario: Scenario, operator: str) -> nx.DiGraph:
     inside = np.isin(lowered.edges["consumer"], list(network))
     network.add_edges_from((a, b) for a, b, _ in lowered.edges[inside].tolist() if a < b and a in network)
     network.graph["note"] = (
-        f"{operator} becomes {own['tiles'].sum():,} micro-ops in {len(np.unique(own['task'])):,} tasks. "
-        "This is the first task, with any ops that are fused into it."
+        f"{operator} becomes {own['tiles'].sum():,} micro-ops in {len(np.unique(own['task'])):,} tasks, each "
+        "time it runs. This is the first task, with any ops that are fused into it."
     )
     return network
 

@@ -62,7 +62,7 @@ def _about(graph: MicroOpGraph, node: int) -> str:
 
 
 def picture(network: nx.DiGraph, colours: Mapping[str, str]) -> graphviz.Digraph:
-    """A node may have a `title` in place of its name, and a `fault`. `frames` names its blocks."""
+    """A node may have a `title` in place of its name, a `fault`, or be `outlined`. `frames` names blocks."""
     font = {"fontname": "Helvetica", "fontsize": "11", "fontcolor": NEUTRAL}
     dot = graphviz.Digraph(
         graph_attr={"bgcolor": "transparent", "ranksep": "0.22", "nodesep": "0.3", **font},
@@ -76,7 +76,8 @@ def picture(network: nx.DiGraph, colours: Mapping[str, str]) -> graphviz.Digraph
         for number, (block, title) in enumerate((repeats | network.graph.get("frames", {})).items())
     }
     for name, node in network.nodes(data=True):
-        paint = {} if node["block"] is None else _filled(colours.get(node.get("operator", name), NEUTRAL))
+        outlined = node["block"] is None or node.get("outlined")
+        paint = {} if outlined else _filled(colours.get(node.get("operator", name), NEUTRAL))
         paint = _filled(FAULT) | {"class": "fault"} if "fault" in node else paint
         frames.get(node["block"], dot).node(ids[name], _label(name, node), **paint)
     for cluster in frames.values():

@@ -31,15 +31,18 @@ def assemble_page() -> None:
     left, right = st.columns([1, 2], gap="medium")
     with left.container(border=True):
         tools(editor)
-    picture, text = right.tabs(["Picture", "Text"], key="view")
-    with picture:
-        if editor.draft.items or editor.draft.scenario:
-            draft_view(editor.draft)
-        elif editor.draft.form in _INTRODUCTIONS:
-            st.markdown(_INTRODUCTIONS[editor.draft.form])
-            st.caption("The graph is drawn here as you add to it.")
-    with text:
-        _text(editor)
+    # Only the open tab is filled, as a Graphviz chart that changes while hidden is not redrawn.
+    picture, text = right.tabs(["Picture", "Text"], key="view", on_change="rerun")
+    with text if text.open else picture:
+        (_text if text.open else _picture)(editor)
+
+
+def _picture(editor: Editor) -> None:
+    if editor.draft.items or editor.draft.scenario:
+        draft_view(editor.draft)
+    elif editor.draft.form in _INTRODUCTIONS:
+        st.markdown(_INTRODUCTIONS[editor.draft.form])
+        st.caption("The graph is drawn here as you add to it.")
 
 
 def _starts(editor: Editor) -> None:
@@ -112,10 +115,8 @@ def _status(editor: Editor) -> None:
     elif draft.problem:
         st.warning(plain(f"Not ready to run: {draft.problem.message}"), icon=":material/build:")
     elif draft.scenario:
-        count, unit = (
-            len(draft.scenario.graph().nodes),
-            "micro-op" if draft.form == "micro_ops" else "tensor op",
-        )
+        count = sum(op.type != "repeat" for op in draft.ops) or len(draft.scenario.graph().nodes)
+        unit = "micro-op" if draft.form == "micro_ops" else "tensor op"
         st.success(f"Ready to run: {count:,} {unit}{'s' * (count != 1)}.", icon=":material/check_circle:")
     else:
         st.info("Add an op to have something to run.", icon=":material/footprint:")

@@ -17,7 +17,7 @@ from vdcores_app.launch import is_saved_run
 _FORMATS = """
 | File | Becomes |
 |---|---|
-| DOT (CUDA graph dumps too), GraphML, node-link JSON | a micro-op for each node, after those that point to it |
+| DOT (CUDA graph dumps too), GraphML, node-link JSON | a micro-op for each node, waiting along edges |
 | CSV | a micro-op for each row; the column `after` holds the ids that it waits for |
 | A scenario, or a model's `config.json` | that workload |
 | A saved run, `.vdrun` | its timeline |

@@ -11,6 +11,7 @@ from vdcores.errors import InputError
 from vdcores.formats.foreign.network import ENCODED, OWN_ATTRIBUTE
 from vdcores.formats.foreign.operators import operator_network
 from vdcores.formats.scenario import Scenario
+from vdcores.formats.source import MAX_YAML_BYTES, check_length
 from vdcores.formats.yaml_dialect import as_yaml
 from vdcores.graph.graph import Graph
 
@@ -26,8 +27,14 @@ def export_graph(scenario: Scenario, suffix: str) -> bytes:
         case ".json":
             return json.dumps(_node_link(_network(scenario))).encode()
         case ".yaml" | ".yml":
-            return as_yaml(scenario.brief_document()).encode()
+            return _yaml(scenario)
     raise InputError(f"a graph cannot be written as '{suffix}'; choose from {', '.join(GRAPH_SUFFIXES)}")
+
+
+def _yaml(scenario: Scenario) -> bytes:
+    content = as_yaml(scenario.brief_document()).encode()
+    check_length(content, f"{scenario.name}.yaml", MAX_YAML_BYTES)  # or it could not be read back
+    return content
 
 
 def _network(scenario: Scenario) -> nx.DiGraph:

@@ -119,8 +119,9 @@ class Scenario:
 
     def brief_document(self) -> dict[str, Any]:
         """`document` as a person would write it, without the settings that are at their defaults."""
-        changed = self.settings.model_dump(mode="json", exclude_defaults=True)
-        return {key: value for key, value in (self.document() | {"settings": changed}).items() if value}
+        document, usual = self.document(), Settings().model_dump(mode="json")
+        document["settings"] = {key: v for key, v in document["settings"].items() if v != usual[key]}
+        return {key: value for key, value in document.items() if value}
 
     def with_settings(self, overrides: Mapping[str, object]) -> Self:
         if not overrides:

@@ -20,7 +20,7 @@ from vdcores.formats.foreign.network import (
 )
 from vdcores.formats.source import as_text
 
-DEADLINE_S = 30
+DEADLINE_S = 60
 
 _PARSER = Path(__file__).with_name("dot_parser.py")
 _COMPLAINT = re.compile(r"(?:Error|Warning): (.*?) in line (\d+)(?: of input)?(.*)")
@@ -51,7 +51,9 @@ def _parse(text: str, name: str) -> dict[str, Any]:
     if found := _COMPLAINT.search(complaints):  # a warning too: `bytes=4KB` would be read as 4
         mend = "; put the value in quotes" if "ambiguity" in found[1] else ""
         raise InputError(f"{name}, line {found[2]}: not valid DOT: {found[1]}{found[3]}{mend}")
+    if "memory" in complaints.lower():
+        raise InputError(f"{name}: expands to more nodes or edges than a file may have; make it smaller")
     if parser.returncode:
-        cause = complaints.strip().rpartition("\n")[2][:200]
+        cause = complaints.strip().rpartition("\n")[2].rpartition("Error: ")[2][:200]
         raise InputError(f"{name}: no graph was read ({cause}); it should hold one `digraph {{…}}`")
     return json.loads(parser.stdout)

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
@@ -13,6 +14,7 @@ from vdcores.formats.foreign.network import MAX_NODES, Network, Vertex
 from vdcores.formats.source import as_text
 
 _DELIMITERS = ",;\t"
+_FOOTER = re.compile(r"(Grand )?Totals?:?|(GRAND )?TOTALS?:?|```")
 _HEADER_WITHIN = 20  # rows that are not empty
 
 Row = tuple[int, list[str]]  # its line, and its cells
@@ -26,6 +28,11 @@ def read_table(content: bytes, name: str) -> Network:
             raise InputError(f"{name}, line {line}: the column '{column}' is there twice; keep one")
     rows = (row for row in _rows(text, delimiter, name) if row[0] > line and row[1] != header)
     vertices = [_vertex(header, row, name) for row in islice(rows, MAX_NODES + 1)]
+    for last in vertices[-1:]:
+        if _FOOTER.fullmatch(str(next(iter(last.attributes.values())))):
+            raise InputError(
+                f"{name}, line {last.line}: looks like a footer; delete it, or give it another id"
+            )
     return Network(name, vertices, [], decimal_comma=delimiter == ";")
 
 

@@ -1,0 +1,109 @@
+"""From nothing, or from an upload, to a report: the real pages, in Chromium."""
+
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+pytest.importorskip("playwright")
+
+from playwright.sync_api import expect
+from tests.app import steps
+from tests.app.browser import CHROMIUM, PATIENCE_MS, chromium, painted_chart, workbench
+
+from vdcores.formats.load import load
+from vdcores_app.assembly import store
+
+pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="no Chromium on PATH")
+
+GRAPHS = Path(__file__).parents[1] / "formats" / "graphs"
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv(store.FOLDER_VARIABLE, str(tmp_path_factory.mktemp("saved")))
+        with workbench() as url, chromium() as browser:
+            yield url, browser
+
+
+@pytest.fixture
+def tab(site):
+    page = site[1].new_page(viewport={"width": 1440, "height": 1100}, base_url=site[0])
+    page.set_default_timeout(PATIENCE_MS)
+    yield page
+    page.close()
+
+
+def tune_compare_and_report(page, path):
+    steps.run_again(page, granularity="4KB", compression="none")
+    steps.go_to(page, "Compare")
+    expect(page.get_by_text("Run A, above")).to_be_visible()
+    painted_chart(page)
+    steps.export_report(page, path)
+    report = steps.opened_offline(page.context.browser, path)
+    expect(report.locator("body")).to_contain_text(re.compile("granularity.*compression", re.DOTALL))
+    text = report.locator("body").inner_text()
+    report.close()
+    return text
+
+
+def test_micro_ops_assembled_from_nothing_match_numpy_and_reach_a_report(tab, tmp_path):
+    tab.goto("/assemble")
+    steps.assemble_product(tab)
+    steps.repeat_across_sms(tab, 3)
+    expect(tab.get_by_text("Ready to run: 12 micro-ops")).to_be_visible()
+    steps.run_it(tab)
+    checked = tab.get_by_text("Values checked").inner_text()
+    assert float(checked.rpartition(" ")[2]) < 0.01
+    assert "untitled" in tune_compare_and_report(tab, tmp_path / "report.html")
+
+
+def test_an_upload_of_each_format_runs_and_the_last_reaches_a_report(tab, tmp_path):
+    tab.goto("/import")
+    for suffix in ("dot", "graphml", "json", "csv"):
+        steps.go_to(tab, "Import")
+        steps.upload(tab, Path(shutil.copy(GRAPHS / f"chain.{suffix}", tmp_path / f"from-{suffix}.{suffix}")))
+        expect(tab.get_by_role("heading", name=f"from-{suffix}.{suffix}")).to_be_visible()
+        expect(tab.get_by_text("Ignored: color").filter(visible=True)).to_be_visible()
+        expect(steps.boxes(tab)).to_have_count(4)
+        steps.run_it(tab)
+        expect(tab.get_by_role("heading", name=f"from-{suffix}", exact=True)).to_be_visible()
+    assert "synthetic" in tune_compare_and_report(tab, tmp_path / "report.html").lower()
+
+
+def test_text_picture_undo_and_saving_stay_in_step(tab):
+    tab.goto("/assemble")
+    tab.get_by_role("tab", name="Text").click()
+    text = tab.locator(".st-key-text textarea")
+    text.fill("version: 1\nname: pair\nmicro_ops:\n  nodes: [{id: <b>a</b>}, {id: b, after: <b>a</b>}]")
+    text.press("Control+Enter")
+    expect(tab.get_by_text("Ready to run: 2 micro-ops")).to_be_visible()
+    steps.use_tool(tab, "Connect")
+    steps.choose(tab, "From", "b (synthetic)")
+    steps.choose(tab, "To", "<b>a</b>")
+    steps.press(tab, "Connect")
+    expect(text).to_have_value(re.compile(r"after: \[b\]"))
+    tab.get_by_role("tab", name="Picture").click()
+    expect(tab.locator(".st-key-picture .fault").first).to_contain_text("a cycle: '<b>a</b>' → 'b'")
+    steps.press(tab, "Undo")
+    expect(tab.locator(".st-key-picture .fault")).to_have_count(0)
+    steps.press(tab, "Save")
+    steps.press(tab, "Save here")
+    expect(tab.get_by_text("Saved as")).to_be_visible()
+    assert load(store.folder() / "pair.yaml").graph().ids == ("<b>a</b>", "b")
+    tab.reload()
+    steps.press(tab, "New")
+    steps.choose(tab, "From a saved or built-in scenario", "pair (saved)")
+    expect(steps.boxes(tab)).to_have_count(2)
+
+
+def test_a_profiler_trace_is_drawn_and_outlasts_a_bad_upload(tab, tmp_path):
+    tab.goto("/import")
+    steps.upload(tab, GRAPHS / "step.trace.json")
+    expect(tab.locator(".js-plotly-plot")).to_contain_text("GPU 0, stream 7")
+    (bad := tmp_path / "bad.dot").write_text("digraph {\na -> ;\n}")
+    steps.upload(tab, bad)
+    expect(tab.get_by_role("alert")).to_contain_text("bad.dot, line 2")
+    expect(tab.locator(".js-plotly-plot")).to_contain_text("run: compute")
