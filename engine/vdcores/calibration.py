@@ -104,7 +104,9 @@ def probes() -> Iterator[Probe]:
             lambda s: _decoder(s, "llama", 3072, 128, 2),
             (*common, *programs[:3], "context=3000", "batch=6"),
         ),
-        "long chain": (lambda _: _chain(7168, 8), ("granularity=32KB", "mode=coupled")),
+        "tight chain": (lambda _: _chain(2560, 5), ("in_flight=16KB", "in_flight=48KB", "in_flight=96KB")),
+        "very long chain": (lambda _: _chain(10_240, 10), ()),
+        "long chain": (lambda _: _chain(7168, 8), ("granularity=32KB", "mode=coupled", "compression=edges")),
         "deep decoder": (lambda s: _decoder(s, "qwen2", 1536, 128, 16), ("granularity=32KB", "mode=kernels")),
         "copy": (lambda _: _copy(3 * 2**23), ("granularity=8KB", "granularity=32KB", "buffer=64KB")),
     }

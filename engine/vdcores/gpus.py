@@ -24,12 +24,14 @@ class Rates(Record):
     issue_ns: PositiveFloat = 250  # between one tile's copy and the next
     store_ns: PositiveFloat = 600  # until a store is visible to other SMs
     poll_ns: PositiveFloat = 330  # a round trip to L2 from an idle SM
-    poll_ns_per_kb: PositiveFloat = 12  # more, for each KB that the SM has in flight
+    poll_ns_per_kb: PositiveFloat = 8  # more, for each KB that the SM has in flight
+    poll_queue_share: PositiveFloat = 0.5  # more, of the wait in device memory's queue
     poll_bytes_per_ns: PositiveFloat = 120
     signal_ns: PositiveFloat = 50  # from an arrival on an mbarrier to its waiter running
     dispatch_ns: PositiveFloat = 150  # from one instruction to the next
     walk_ns: PositiveFloat = 250  # for an operand warp to pass an instruction by
     fetch_ns: PositiveFloat = 100  # more, for an instruction that is not in shared memory
+    miss_ns: PositiveFloat = 250  # more again, if no other warp or pass has fetched it
     first_use_ns: PositiveFloat = 300  # to fetch an op's code, the first time that an SM runs it
     op_ghz: PositiveFloat = 1.98  # turns an op's cycles into time
     tile_ghz: PositiveFloat = 1.98  # and its tiles' cycles

@@ -29,11 +29,11 @@ def _record(counts: str, reals: str, flags: str = "") -> np.dtype[Any]:
 
 
 # A step. `span` is its first micro-op; `trips` counts a warp's round trips, and is 0 for a bulk copy;
-# `shared` says that another step loads the same bytes first.
+# `shared` says that another step loads the same bytes first, and `new` that none fetches its instruction.
 WORK = _record(
     "span micro_ops bytes tile_bytes first_warp warps in_flight trips",
     "once_ns tile_ns last_tile_ns",
-    "first last gate more boost tagged shared",
+    "first last gate more boost tagged shared new",
 )
 # `tile` is within the step; `tiles`, `tasks` and `gates` count all that the lane is done with.
 LANE = _record("step stop tile tiles tasks gates awaited next_waiter", "reached turn start end")
@@ -120,11 +120,9 @@ def load_operand(state: State, lane: int, w: Record, rules: Record, now: float, 
         flying_kb = 0.0
         for landed in state.landed[sm]:
             flying_kb += (landed > me.start) * rules.slot_kb
-        me.end = (
-            me.start
-            + w.trips * (rules.poll_ns + flying_kb * rules.poll_ns_per_kb)
-            + 2 * w.bytes / rules.poll_bytes_per_ns
-        )
+        queue_ns = max(state.memory[0] - me.start, 0) * rules.poll_queue_share
+        trip_ns = rules.poll_ns + flying_kb * rules.poll_ns_per_kb
+        me.end = me.start + queue_ns + w.trips * trip_ns + 2 * w.bytes / rules.poll_bytes_per_ns
     elif w.warps:
         me.end = _transfer(state, sm, me.start, w.bytes, w.shared, rules)
     for warp in range(first, first + max(w.warps, 1)):
@@ -189,7 +187,7 @@ def advance(state: State, lane: int, w: Record, rules: Record) -> bool:
         me.reached += rules.walk_ns
     elif stream != _TILES and not w.more:
         me.reached += rules.dispatch_ns
-    me.reached += rules.fetch_ns
+    me.reached += rules.fetch_ns + rules.miss_ns * w.new
     if w.last:
         loaded = _latest(state.warps[lane // 4])
         state.handed[lane, me.tasks % rules.frames] = loaded if stream == _OPERANDS else me.end

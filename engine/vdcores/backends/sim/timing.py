@@ -67,7 +67,8 @@ class Simulation:
 
     def _rules(self, gpu: Gpu) -> Record:
         program, shared, rates = self.steps.program, self.steps.program.shared, gpu.rates.model_dump()
-        rates["fetch_ns"] *= not shared.caches_code
+        if shared.caches_code:
+            rates["fetch_ns"] = rates["miss_ns"] = 0
         bytes_per_ns = gpu.bytes_per_ns * rates["stream_share"]
         held = sum(buffer.size for buffer in program.symbols.buffers)
         if not self.cold and held < _KEPT_IN_L2 * gpu.l2_bytes:
@@ -96,6 +97,7 @@ def _work(steps: Steps) -> Array:
         work[str(flag.name).lower()] = code["flags"] & flag.value
     for name in "tile_bytes", "first_warp", "warps", "in_flight":
         work[name] = code[name]
+    work["new"] = (steps.iteration == 0) & (steps.stream == Stream.TILES)
     work["tagged"] = np.isin(opcode, POLLS)
     word_by_word = (opcode == Opcode.STORE_TAGGED) | (opcode == Opcode.STORE) & (
         steps.size < BULK_STORE_BYTES
