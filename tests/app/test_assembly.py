@@ -1,5 +1,6 @@
 """Editing a scenario's document, with no page."""
 
+import random
 from copy import deepcopy
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from vdcores.formats.load import builtin_names, load
 from vdcores_app.assembly import edits, store
 from vdcores_app.assembly.draft import Draft
 from vdcores_app.assembly.editor import Editor
-from vdcores_app.assembly.fields import TYPES, as_typed, from_typed
+from vdcores_app.assembly.fields import OP_TYPES, TENSOR_TYPES, TYPES, as_typed, from_typed
 from vdcores_app.assembly.items import empty, items
 from vdcores_app.assembly.spread import repeat_across_sms
 from vdcores_app.charts.draft import draft_picture, operators
@@ -231,3 +232,38 @@ def test_a_bad_upload_leaves_the_last_import_and_a_mapping_can_mend_one():
     assert state.meanings() == {"name": "ignore", "ms": "ignore"}
     state.map("name", "id")
     assert (state.error, state.ignored) == (None, ("ms",))
+
+
+def careless_edit(draft, chance):
+    item, other = chance.choice(draft.items), chance.choice(draft.items)
+    type = chance.choice([*TENSOR_TYPES[draft.form], *OP_TYPES[draft.form]])
+    texts = ["", "0", "-1", "8:16", "1 x 64", "batch x 8", "4KB", "nan", "1e99", "2.5 x 3", "last", "<b>"]
+
+    def typed(type):
+        return {field.key: from_typed(field.key, chance.choice(texts)) for field in TYPES[type].fields}
+
+    repeat = repeat_across_sms if draft.form == "micro_ops" else edits.repeat_as_layers
+    op = chance.choice(draft.ops)
+    return chance.choice(
+        [
+            (edits.add, type, f"n{chance.randrange(99)}", typed(type)),
+            (edits.change, item.place, item.name, typed(item.type)),
+            (edits.delete, item.place),
+            (edits.connect, other.name, op.place, chance.choice([0, 1])),
+            (edits.disconnect, other.name, op.place),
+            (repeat, [op.name], 2),
+        ]
+    )
+
+
+@pytest.mark.parametrize("start", ["hand-written", "synthetic", "matvec-chain", "attention"])
+def test_any_edit_leaves_a_draft_that_is_drawn_and_either_runs_or_says_why(start):
+    first, chance = Draft.of(load(start)), random.Random(0)
+    for _ in range(25):
+        editor = Editor(first)
+        for _ in range(4):
+            if editor.draft.ops:
+                editor.apply(*careless_edit(editor.draft, chance))
+            draft = editor.draft
+            assert draft.scenario or draft.problem or not draft.ops
+            assert draft_picture(draft)[0].source.startswith("digraph")

@@ -56,7 +56,7 @@ class Draft:
     def from_text(cls, text: str, filename: str = "text") -> Self:
         """Its keys and values must fit the schema. What they say may still be wrong."""
         source = Source.parse(text.encode(), filename)
-        data = {"name": "untitled"} | source.data
+        data: Document = {"name": "untitled"} | source.data
         blank = [(f, key) for f, key in _STAND_INS if isinstance(data.get(f), dict) and not data[f].get(key)]
         for form, key in blank:
             data[form] = data[form] | {key: _STAND_INS[form, key]}

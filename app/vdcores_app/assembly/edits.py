@@ -106,17 +106,15 @@ def repeat_as_layers(document: Document, names: Collection[str], count: int) -> 
     if not inside or any("ops" in op for op in inside):
         raise InputError("choose the ops of one layer; a repeat cannot contain another")
     graph["ops"] = [op for op in graph["ops"] if op["name"] not in names]
-    used, used_outside = (
-        {n for op in inside for n in op["inputs"]},
-        {n for op in ops(document) for n in op.inputs},
-    )
+    used = [operand for op in inside for operand in op.get("inputs", ())]
+    private = set(used) - {operand for op in ops(document) for operand in op.inputs}
     values = {item.name for item in items(document) if item.type == "input" or not item.is_tensor}
-    taken = [operand for op in inside for operand in op["inputs"] if operand in values]
+    taken = [operand for operand in used if operand in values]
     if not taken:
         raise InputError("a layer must take an input or an earlier op's result, to hand from pass to pass")
     repeat = {"name": name, "op": "repeat", "count": count, "inputs": taken[:1]}
     for section in ("weights", "caches"):
-        if own := [tensor for tensor in graph.get(section, {}) if tensor in used - used_outside]:
+        if own := [tensor for tensor in graph.get(section, {}) if tensor in private]:
             repeat[section] = {tensor: graph[section].pop(tensor) for tensor in own}
     _replace_uses(document, inside[-1]["name"], name, ("inputs",))
     graph["ops"].append(repeat | {"ops": inside})

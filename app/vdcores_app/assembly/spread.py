@@ -46,7 +46,7 @@ def _operators(nodes: dict[str, Item], ids: Collection[str]) -> dict[str, str]:
     values.add_edges_from(
         (name, node.name) for node in nodes.values() for name in node.inputs if name in nodes
     )
-    operators = {}
+    operators: dict[str, str] = {}
     for members in (task for task in nx.connected_components(values) if not task.isdisjoint(ids)):
         task = [node for node in nodes.values() if node.name in members]
         main = [node for node in task if node.type in COMPUTES] or task
@@ -88,7 +88,7 @@ def _shares(document: Document, node: Item, count: int) -> list[Document]:
 
 def _copy(node: Item, sm: int, names: dict[str, list[str]], nodes: dict[str, Item]) -> Document:
     """A wait between synthetic micro-ops stays on its SM. Any other will be for every copy."""
-    copy = deepcopy(node.fields) | {"id": names[node.name][sm], "sm": sm}
+    copy: Document = deepcopy(node.fields) | {"id": names[node.name][sm], "sm": sm}
     if node.inputs:
         copy["inputs"] = [names[name][sm] for name in node.inputs]
     if node.type == SYNTHETIC and "after" in copy:

@@ -78,7 +78,7 @@ def picture(network: nx.DiGraph, colours: Mapping[str, str]) -> graphviz.Digraph
     for name, node in network.nodes(data=True):
         outlined = node["block"] is None or node.get("outlined")
         paint = {} if outlined else _filled(colours.get(node.get("operator", name), NEUTRAL))
-        paint = _filled(FAULT) | {"class": "fault"} if "fault" in node else paint
+        paint = _filled(FAULT) if "fault" in node else paint
         frames.get(node["block"], dot).node(ids[name], _label(name, node), **paint)
     for cluster in frames.values():
         dot.subgraph(cluster)

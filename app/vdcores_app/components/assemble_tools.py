@@ -51,7 +51,8 @@ def _apply(editor: Editor, edit: Callable[..., Document], *arguments: Any) -> No
 def _add(editor: Editor, key: str) -> None:
     draft, step = editor.draft, next_step(editor.draft)
     types = [*TENSOR_TYPES[draft.form], *OP_TYPES[draft.form]]
-    usual = st.session_state.get("added") if st.session_state.get("added") in types else "linear"
+    last = str(st.session_state.get("added"))
+    usual = last if last in types else "linear"
     type = st.pills(
         "Tensor or op",
         types,

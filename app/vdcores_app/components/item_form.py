@@ -13,7 +13,8 @@ from vdcores_app.assembly.offers import offered_inputs, operand_choices, tensor_
 
 def item_form(draft: Draft, type: str, item: Item | None, key: str) -> dict[str, Any]:
     """Draws the widgets, and gives the fields that they now stand for."""
-    current = item.fields if item else {field.key: field.default for field in TYPES[type].fields}
+    defaults: dict[str, Any] = {field.key: field.default for field in TYPES[type].fields}
+    current = item.fields if item else defaults
     values: dict[str, Any] = {}
     if draft.form == "micro_ops" and takes_tensor(type):
         choices = tensor_choices(draft, type)

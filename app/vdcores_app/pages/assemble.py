@@ -31,7 +31,6 @@ def assemble_page() -> None:
     left, right = st.columns([1, 2], gap="medium")
     with left.container(border=True):
         tools(editor)
-    # Only the open tab is filled, as a Graphviz chart that changes while hidden is not redrawn.
     picture, text = right.tabs(["Picture", "Text"], key="view", on_change="rerun")
     with text if text.open else picture:
         (_text if text.open else _picture)(editor)
