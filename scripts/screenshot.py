@@ -8,5 +8,6 @@ with workbench(*sys.argv[1:]) as url, chromium() as browser:
     page = browser.new_page(viewport={"width": 1440, "height": 940}, device_scale_factor=1.5)
     page.goto(url)
     painted_chart(page)
+    page.get_by_test_id("stSidebar").get_by_text(" program").wait_for()
     page.wait_for_load_state("networkidle")
     page.screenshot(path="docs/workbench.png")

@@ -1,6 +1,7 @@
 """Serving the workbench on the loopback address."""
 
 import getpass
+import importlib
 import os
 import socket
 import sys
@@ -42,8 +43,7 @@ def serve(launch: Launch, port: int, open_browser: bool) -> None:
     from streamlit.web import cli
 
     os.environ.update(launch.environment())
-    if open_browser and _has_desktop():
-        threading.Thread(target=_open_when_up, args=[port], daemon=True).start()
+    threading.Thread(target=_welcome, args=[port, open_browser and _has_desktop()], daemon=True).start()
     cli.main(["run", str(SCRIPT), f"--server.address={HOST}", f"--server.port={port}"])
 
 
@@ -61,12 +61,21 @@ def _has_desktop() -> bool:
     return sys.platform != "linux" or "DISPLAY" in os.environ or "WAYLAND_DISPLAY" in os.environ
 
 
-def _open_when_up(port: int) -> None:
-    for _ in range(300):
+def _welcome(port: int, open_browser: bool) -> None:
+    """Imports the engine while the browser is loading its own scripts."""
+    if _comes_up(port):
+        if open_browser:
+            threading.Thread(target=webbrowser.open, args=[url(port)], daemon=True).start()
+        # The page's first import too, so the two threads meet at one lock and not deep in a cycle.
+        importlib.import_module("vdcores_app.components.controls")
+
+
+def _comes_up(port: int) -> bool:
+    for _ in range(600):
         try:
             socket.create_connection((HOST, port)).close()
         except OSError:
-            time.sleep(0.1)
+            time.sleep(0.05)
         else:
-            webbrowser.open(url(port))
-            return
+            return True
+    return False

@@ -76,6 +76,7 @@ def open_page() -> Iterator:
     def opened(**query: str) -> AppTest:
         page = AppTest.from_file(str(SCRIPT), default_timeout=300)
         page.query_params.update(query)
+        page.session_state.painted = True  # as a browser would soon say
         assert not page.run().exception
         return page
 

@@ -148,6 +148,12 @@ def test_search_for_a_micro_op_and_follow_its_dependencies(page):
     expect(facts).to_be_hidden()
 
 
+def test_a_link_to_a_missing_run_says_so(blank):
+    blank.goto("/run?run=0123456789ab")
+    expect(blank.get_by_test_id("stAlert")).to_contain_text("has no run 0123456789ab")
+    painted_chart(blank)
+
+
 def test_the_critical_path_can_be_clicked_and_a_range_measured(page):
     chart = painted_chart(page)
     page.get_by_role("button", name="Overlap", exact=True).click()

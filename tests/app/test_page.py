@@ -187,7 +187,7 @@ def test_the_page_outlives_its_worker(page, monkeypatch):
         ("Utilisation", "plotly_chart", 2),
         ("Over time", "plotly_chart", 2),
         ("Operator graph", "graphviz_chart", 1),
-        ("Details", "table", 1),
+        ("Details", "code", 1),
     ],
 )
 def test_each_tab_draws(page, tab, element, count):

@@ -9,7 +9,7 @@ import plotly.graph_objects as go
 
 from vdcores.analysis.run import Summary
 from vdcores_app import figures
-from vdcores_app.charts.legend import NEUTRAL, OPERATOR_COLOURS
+from vdcores_app.charts.legend import OPERATOR_COLOURS
 from vdcores_app.charts.profile import new_figure
 
 if TYPE_CHECKING:
@@ -50,8 +50,7 @@ def curves(sweep: "Sweep", measure: Measure) -> go.Figure:
 def size_against_latency(sweep: "Sweep") -> go.Figure:
     size, latency = MEASURES["program size"], MEASURES["latency"]
     figure = new_figure(size.title, latency.title, showlegend=len(_keys(sweep)) > 1)
-    _add_series(figure, sweep, lambda cell: size.of(cell.summary), latency.of, "markers+text")
-    figure.update_traces(textposition="top center", textfont={"color": NEUTRAL, "size": 11})
+    _add_series(figure, sweep, lambda cell: size.of(cell.summary), latency.of, "markers")
     return figure.update_xaxes(type="log").update_yaxes(rangemode="normal")
 
 
@@ -86,7 +85,6 @@ def _add_series(
         figure.add_scatter(
             x=[x(cell) for cell in own],
             y=[y(cell.summary) for cell in own],
-            text=[cell.across for cell in own],
             name=series,
             mode=mode,
             marker={"color": colour, "size": 11, "symbol": symbols},

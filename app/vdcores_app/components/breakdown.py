@@ -8,7 +8,7 @@ import streamlit as st
 from vdcores.errors import InputError
 from vdcores_app import figures
 from vdcores_app.charts import operators, profile
-from vdcores_app.components.text import plain
+from vdcores_app.components.text import facts, plain
 from vdcores_app.view import RunView
 
 
@@ -97,7 +97,7 @@ def _details(view: RunView) -> None:
         "Versions": figures.pairs(summary.versions),
     }
     left, right = st.columns(2, gap="large")
-    left.table({name: plain(value) for name, value in rows.items()}, border="horizontal")
+    left.markdown(facts(rows))
     for name, value, reason in figures.choices(summary.resolved, summary.reasons):
         if reason:
             left.caption(plain(f"{name}={value}: {reason}"))

@@ -13,33 +13,37 @@ from vdcores_app.jobs import Sizes
 from vdcores_app.session import Session
 
 _POLL_S = 0.1  # Streamlit hears of a click only when the script draws something
-_COUNTING = ":gray[Counting micro-ops…  \n&nbsp;]"
+COUNTING = ":gray[Counting micro-ops…]  \n&nbsp;"
 
 
-def follow_job(session: Session, place: DeltaGenerator) -> None:
-    """Returns only if there is none. When it ends, the page is drawn again."""
-    if not (job := session.pending):
-        return
-    row = place.container(horizontal=True, vertical_alignment="center", border=True)
-    bar = row.empty()
-    row.button("Cancel", key="cancel", icon=":material/stop:", on_click=session.cancel)
-    while not job.done(_POLL_S):
-        share, doing = job.control.progress
-        bar.progress(float(share), plain(f"{job.title}: {doing}"))
-    session.finish()
-    st.rerun()
+def follow(session: Session, notices: DeltaGenerator, sizes: DeltaGenerator) -> None:
+    """Waits for the sizes, and for the pending job. When that ends, the page is drawn again."""
+    if job := session.pending:
+        row = notices.container(horizontal=True, vertical_alignment="center", border=True)
+        bar, counted = row.empty(), False
+        row.button("Cancel", key="cancel", icon=":material/stop:", on_click=session.cancel)
+        while not job.done(_POLL_S):
+            share, doing = job.control.progress
+            bar.progress(float(share), plain(f"{job.title}: {doing}"))
+            counted = counted or show_sizes(session, sizes)
+        session.finish()
+        st.rerun()
+    while not show_sizes(session, sizes, _POLL_S):
+        pass
 
 
-def show_sizes(session: Session, place: DeltaGenerator) -> None:
-    """What the settings in the sidebar come to, against the scenario's own."""
+def show_sizes(session: Session, place: DeltaGenerator, within_s: float = 0) -> bool:
+    """What the sidebar's settings come to, against the scenario's own. False if that is not known yet."""
     try:
         asked = session.sizing.of(session.tuned(overrides(session)), session.tuned({}))
-        while wait(asked, _POLL_S).not_done:
-            place.markdown(_COUNTING)
+        if wait(asked, within_s).not_done:
+            place.markdown(COUNTING)
+            return False
         tuned = asked[0].result()
         place.markdown(_sizes(tuned, tuned if asked[-1].exception() else asked[-1].result()))
     except (InputError, RunError) as error:
         place.markdown(f":red[{plain(str(error))}]")
+    return True
 
 
 def _sizes(tuned: Sizes, before: Sizes) -> str:

@@ -52,10 +52,9 @@ def _widget(name: str, value: Any, gpus: Sequence[str], **common: Any) -> None:
 
 def changed_settings(scenario: Scenario, key: str) -> dict[str, object]:
     """What the user changed in the form. It acts as `--set` would."""
-    entered = {name: st.session_state[f"{key}.{name}"] for name in Settings.model_fields}
-    changed = {
-        name: entered[name] for name, value in _starting_values(scenario).items() if entered[name] != value
-    }
+    starting = _starting_values(scenario)
+    entered = {name: st.session_state.get(f"{key}.{name}", value) for name, value in starting.items()}
+    changed = {name: value for name, value in entered.items() if value != starting[name]}
     if _BY_OPERATOR in changed:
         pairs = (item.rpartition("=") for item in changed[_BY_OPERATOR].split(",") if item.strip())
         changed[_BY_OPERATOR] = {name.strip(): size.strip() for name, _, size in pairs}

@@ -9,7 +9,7 @@ from vdcores_app import figures
 from vdcores_app.charts.legend import CAUSES, LANES
 from vdcores_app.components.gantt.component import Panel, deliver, gantt, reported
 from vdcores_app.components.gantt.state import ChartState
-from vdcores_app.components.text import plain
+from vdcores_app.components.text import facts
 
 Export = Callable[[tuple[int, int] | None, list[int]], None]  # takes the window and the SMs on screen
 
@@ -17,12 +17,18 @@ Export = Callable[[tuple[int, int] | None, list[int]], None]  # takes the window
 def timeline(
     panels: Sequence[Panel], usual: ChartState, link: Mapping[str, str], export: Export, menu: DeltaGenerator
 ) -> None:
-    """`link` is the part of the URL that names the runs. `export` draws its menu in `menu`."""
+    """`link` is the part of the URL that names the runs. `export` draws its menu in `menu`.
+
+    A tab's first page ends here until the chart is painted, and is then drawn again in full. Otherwise
+    the chart waits seconds for the browser to load Plotly.
+    """
     if st.query_params.to_dict() != st.session_state.get("chart_query"):  # by Back, or a link
         st.session_state.charts = st.session_state.get("charts", 0) + 1
     key = "-".join(["gantt", str(st.session_state.charts), *(panel.view.key for panel in panels)])
     deliver(panels, key)
     _following(panels, key, usual, link, export, menu)
+    if not st.session_state.get("painted"):
+        st.stop()
 
 
 @st.fragment
@@ -35,7 +41,10 @@ def _following(
     menu: DeltaGenerator,
 ) -> None:
     state = usual.updated(reported(key) or st.query_params.to_dict())
-    gantt(panels, state, key)
+    first = not st.session_state.get("painted")
+    if gantt(panels, state, key, announce=first) and first:
+        st.session_state.painted = True
+        st.rerun()
     st.session_state.chart_query = query = {**link, **state.as_query(usual)}
     if query != st.query_params.to_dict():
         st.query_params.from_dict(query)
@@ -52,8 +61,8 @@ def _statistics(panels: Sequence[Panel], from_ns: int, to_ns: int) -> None:
             ":gray[Over all SMs; shares are of the range, on the mean SM. Escape clears it.]"
         )
         for column, panel in zip(st.columns(len(panels)), panels, strict=True):
-            column.caption(plain(f"{panel.title} ({figures.basis(panel.view.run.summary)})".strip()))
-            column.table(_rows(panel, from_ns, to_ns), border="horizontal")
+            about = {panel.title or "Times": figures.basis(panel.view.run.summary)}
+            column.markdown(facts(about | _rows(panel, from_ns, to_ns)))
 
 
 def _rows(panel: Panel, from_ns: int, to_ns: int) -> dict[str, str]:

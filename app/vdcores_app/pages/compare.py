@@ -39,7 +39,7 @@ def compare_page() -> None:
         header = st.container(horizontal=True, vertical_alignment="center")
         header.header(plain(_headline(a, b, names)), anchor=False, width="stretch")
         if opening:
-            st.markdown(badges(b.run.summary, {}, b.origin) + f" &nbsp;{_LESSON}")
+            st.markdown(f"{badges(b.run.summary, {}, b.origin)}  \n{_LESSON}")
     if not opening:
         with pickers:
             _pickers(session)

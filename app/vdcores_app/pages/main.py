@@ -3,7 +3,7 @@
 import streamlit as st
 
 from vdcores_app.components.controls import controls
-from vdcores_app.components.progress import follow_job, show_sizes
+from vdcores_app.components.progress import COUNTING, follow, show_sizes
 from vdcores_app.components.text import plain
 from vdcores_app.launch import Launch
 from vdcores_app.pages.assemble import assemble_page
@@ -17,7 +17,7 @@ from vdcores_app.session import Session
 _STYLE = """<style>
 [data-testid=stMainBlockContainer] { padding: 4.25rem min(4vw, 2.5rem) 3rem; }
 [data-testid=stSidebarHeader] { height: 2.25rem; margin-bottom: -1rem; }
-div:has(> .st-key-deliveries) { display: none; }
+div:has(> .st-key-deliveries), [data-testid=stStatusWidget]:has(button) { display: none; }
 </style>"""
 
 st.set_page_config(page_title="VDCores Workbench", layout="wide")
@@ -36,17 +36,21 @@ if "session" not in st.session_state:
         Launch.current(), linked=bool(st.query_params or page.url_path)
     )
 session: Session = st.session_state.session
-if page is pages["run"] and not session.destination:
-    follow_link(session)
 with st.sidebar:
     sizes = controls(session)
 # This comes after the sidebar, whose widgets are forgotten if the script ends without drawing them.
 if destination := session.destination:
     session.destination = None
     st.switch_page(pages[destination])
+if st.session_state.get("painted"):
+    show_sizes(session, sizes)
+else:  # starting the compiler's process would hold up the first chart
+    sizes.markdown(COUNTING)
 notices = st.container()
+if page is pages["run"]:
+    with notices:
+        follow_link(session)
 if session.error:
     notices.error(plain(session.error), icon=":material/error:")
 page.run()
-follow_job(session, notices)
-show_sizes(session, sizes)
+follow(session, notices, sizes)

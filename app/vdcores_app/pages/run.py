@@ -25,11 +25,15 @@ _MODES = {
 def follow_link(session: Session) -> None:
     """Opens the run that the URL names, and stays on this page so that the rest of the URL holds."""
     key = st.query_params.get("run")
-    if key and not (session.view and session.view.key == key):
+    if not key or (session.view and session.view.key == key):
+        return
+    with st.spinner("Opening the run…"):
         session.open(key)
         session.destination = None
-        if session.error:
-            st.query_params.clear()
+    if session.error:
+        st.query_params.clear()
+    elif st.session_state.get("painted"):  # if not, the page is soon drawn again anyway
+        st.rerun()  # for the sidebar to show the run's scenario
 
 
 def run_page() -> None:

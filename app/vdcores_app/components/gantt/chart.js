@@ -82,6 +82,7 @@ class Chart {
   }
 
   pick(panel, span) {
+    this.hideTooltips();
     if (span === undefined) return this.choose({ picked: null, range: null });
     const { sm } = placeOf(panel.trace, span);
     const first_sm = smsShown(panel.trace, this.options).includes(sm) ? this.options.first_sm : sm;
@@ -223,9 +224,10 @@ async function openChart(root, data) {
 export default function mount({ parentElement, data, setStateValue }) {
   const root = parentElement.querySelector(".gantt");
   if (!charts.has(root)) charts.set(root, openChart(root, data));
-  charts.get(root).then(
-    (chart) => chart.update(data, setStateValue),
-    (error) => (root.querySelector(".status").textContent = `The trace could not be drawn: ${error.message}`),
-  );
+  charts
+    .get(root)
+    .then((chart) => chart.update(data, setStateValue))
+    .catch((error) => (root.querySelector(".status").textContent = `The trace could not be drawn: ${error.message}`))
+    .then(() => data.announce && requestAnimationFrame(() => setTimeout(setStateValue, 0, "painted", true)));
   return () => charts.get(root).then((chart) => chart.close());
 }

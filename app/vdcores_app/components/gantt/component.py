@@ -41,8 +41,11 @@ def reported(key: str) -> dict[str, object] | None:
     return state if isinstance(state, dict) else None
 
 
-def gantt(panels: Sequence[Panel], state: ChartState, key: str) -> None:
-    """A new `key` starts a new chart in `state`. After that the browser leads, and `state` follows."""
+def gantt(panels: Sequence[Panel], state: ChartState, key: str, announce: bool) -> bool:
+    """A new `key` starts a new chart in `state`. After that the browser leads, and `state` follows.
+
+    With `announce`, the browser says when it has painted the chart, and from then on this returns True.
+    """
     chart = st.components.v2.component(
         "vdcores_gantt", html=_text("chart.html"), css=_text("chart.css"), js=_script(_SCRIPTS)
     )
@@ -54,8 +57,10 @@ def gantt(panels: Sequence[Panel], state: ChartState, key: str) -> None:
         "panels": [_panel(panel, _delivery(key, index), state) for index, panel in enumerate(panels)],
         "picked": picked,
         "needs": needs,
+        "announce": announce,
     }
-    chart(data=data, key=key, on_state_change=lambda: None)
+    said = chart(data=data, key=key, on_state_change=lambda: None, on_painted_change=lambda: None)
+    return bool(said.get("painted"))
 
 
 def _panel(panel: Panel, delivery: str, state: ChartState) -> dict[str, object]:

@@ -48,7 +48,7 @@ function describeSpan(trace, span) {
     ["micro-op", `${opcode} (instruction ${trace.instruction[span]}, tile ${trace.tile[span]})`],
     ["core", coreOf(trace, span)],
     ["layer", trace.looped.has(operator) && `${trace.iteration[span]}`],
-    ["moves", tensor && `${formatBytes(trace.bytes[span])} of ${tensor}`],
+    ["moves", tensor && `${formatBytes(trace.bytes[span])} of ${tensor.replace("{layer}", trace.iteration[span])}`],
     ["busy", `${formatTime(trace.busy[span])}, from ${formatTime(start)} to ${formatTime(start + trace.busy[span])}`],
     ...(waits.length ? waits.map((wait) => ["waited", waitKey(wait)]) : [["waited", "for nothing"]]),
   ]);

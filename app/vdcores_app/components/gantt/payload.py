@@ -6,7 +6,8 @@ unsigned integer columns. A column goes as byte planes, lowest first, which comp
 
 import json
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
@@ -21,8 +22,11 @@ _COPIED = ("label", "instruction", "iteration", "tile", "bytes", "first_cause", 
 
 
 def encode(lanes: Lanes, labels: Sequence[Label]) -> bytes:
-    columns = _span_columns(lanes) | _overview_columns(lanes)
-    planes = {name: _planes(column) for name, column in columns.items()}
+    stream = zlib.compressobj(level=1)
+    with ThreadPoolExecutor(1) as beside:
+        overview = beside.submit(_overview_columns, lanes)
+        shapes, body = _packed(_span_columns(lanes), stream.compress)
+        more_shapes, more = _packed(overview.result(), stream.compress)
     operators = {name: index for index, name in enumerate(lanes.operators)}
     header = {
         "sms": lanes.sms,
@@ -34,11 +38,18 @@ def encode(lanes: Lanes, labels: Sequence[Label]) -> bytes:
             {"operator": operators[label.operator], "opcode": label.opcode, "tensor": label.tensor}
             for label in labels
         ],
-        "columns": [[name, *column.shape] for name, column in planes.items()],
+        "columns": shapes + more_shapes,
     }
     text = json.dumps(header).encode()
-    body = zlib.compress(b"".join(column.data for column in planes.values()), level=1)
-    return len(text).to_bytes(4, "little") + text + body
+    return b"".join([len(text).to_bytes(4, "little"), text, body, more, stream.flush()])
+
+
+def _packed(
+    columns: Mapping[str, Array], compress: Callable[[memoryview], bytes]
+) -> tuple[list[object], bytes]:
+    planes = {name: _planes(column) for name, column in columns.items()}
+    shapes: list[object] = [[name, *column.shape] for name, column in planes.items()]
+    return shapes, b"".join(compress(column.data) for column in planes.values())
 
 
 def _span_columns(lanes: Lanes) -> dict[str, Array]:
@@ -70,5 +81,9 @@ def _overview_columns(lanes: Lanes) -> dict[str, Array]:
 def _planes(column: Array) -> Array:
     """(bytes, values): as many planes as the largest value needs."""
     width = max(1, (int(column.max()).bit_length() + 7) // 8)
-    words = column.clip(0).astype("<u4" if width <= 4 else "<u8")
-    return np.ascontiguousarray(words.view(np.uint8).reshape(len(words), -1)[:, :width].T)
+    words: Array = column.clip(0).astype(np.uint32 if width <= 4 else np.uint64)
+    planes = np.empty((width, len(column)), np.uint8)
+    for plane in planes:
+        plane[:] = words  # keeps the lowest byte
+        words >>= 8
+    return planes

@@ -23,8 +23,10 @@ async function readTrace(bytes) {
 }
 
 function joinPlanes(planes, width, length) {
-  const column = new (width <= 4 ? Uint32Array : Float64Array)(length);
-  for (let plane = 0; plane < width; plane++) {
+  if (width === 1) return planes.subarray(0, length);
+  const column = new (width === 2 ? Uint16Array : width <= 4 ? Uint32Array : Float64Array)(length);
+  column.set(planes.subarray(0, length));
+  for (let plane = 1; plane < width; plane++) {
     const [base, scale] = [plane * length, 256 ** plane];
     for (let i = 0; i < length; i++) column[i] += planes[base + i] * scale;
   }
