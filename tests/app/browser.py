@@ -24,6 +24,7 @@ def workbench(*arguments: str) -> Iterator[str]:
     command = [sys.executable, "-m", "vdcores_app", "ui", "--no-browser", "--json", *arguments]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as server:
         try:
+            assert server.stdout
             url = json.loads(server.stdout.readline())["url"]
             _wait_for(url)
             yield url
@@ -54,4 +55,6 @@ def painted_chart(page: Page) -> Locator:
 
 def point_at(chart: Locator, across: float, y: float) -> None:
     """`across` is a share of the width, and `y` is in pixels from the top."""
-    chart.hover(position={"x": chart.bounding_box()["width"] * across, "y": y})
+    box = chart.bounding_box()
+    assert box
+    chart.hover(position={"x": box["width"] * across, "y": y})
