@@ -16,7 +16,7 @@ from vdcores.compiler.decode import decode
 from vdcores.formats.load import builtin_names
 from vdcores.gpus import H100
 
-# Each built-in scenario runs as it is, and with the next five of these.
+# Each built-in scenario runs as it is, and with the next four of these.
 CHANGES = (
     "granularity=8KB",
     "mode=coupled",
@@ -49,7 +49,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path)
     arguments, changes = parser.parse_args(), cycle(CHANGES)
-    measured = {name: latencies_us(name, ["", *islice(changes, 5)]) for name in builtin_names()}
+    measured = {name: latencies_us(name, ["", *islice(changes, 4)]) for name in builtin_names()}
     save(measured, arguments.out)
     missed = misses(measured)
     rows = [[name, change, measured[name][change], f"{miss:+.1%}"] for (name, change), miss in missed.items()]

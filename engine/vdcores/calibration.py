@@ -24,6 +24,7 @@ _REPEATS = 20
 _ITERATIONS = 5
 _PROBE = 0.1  # the change in a rate's logarithm from which its effect is estimated
 _PULL = 0.06  # towards the default rates; it settles those that the workloads cannot tell apart
+_SEEN_IN_TRACES, _FIRM_PULL = ("poll_ns",), 1.0  # left free, it would stand in for delays under load
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,7 @@ def fit(gpu: Gpu, latencies_us: list[float]) -> Gpu:
     programs = ((compile_graph(p.graph, p.settings, gpu), p.settings.l2 == "cold") for p in probes())
     simulations = [Simulation(decode(program), cold) for program, cold in programs]
     defaults = np.log(list(Rates().model_dump().values()))
+    pulls = np.array([_FIRM_PULL if name in _SEEN_IN_TRACES else _PULL for name in Rates.model_fields])
 
     def with_rates(logs: Array) -> Gpu:
         rates = {
@@ -70,7 +72,7 @@ def fit(gpu: Gpu, latencies_us: list[float]) -> Gpu:
 
     def misses(logs: Array) -> Array:
         predicted = [simulation.on(with_rates(logs)).latency_us for simulation in simulations]
-        return np.append(np.log(predicted) - np.log(latencies_us), _PULL * (logs - defaults))
+        return np.append(np.log(predicted) - np.log(latencies_us), pulls * (logs - defaults))
 
     best = _least_squares(misses, defaults)
     error = np.percentile(np.abs(misses(best)[: len(simulations)]), 90)

@@ -17,7 +17,6 @@ from vdcores.settings import Settings
 
 _RING_SHARE = 0.85  # of shared memory, once frames and instructions have theirs
 _SHARPNESS = 6  # of a soft maximum: limits that are close to each other all cost something
-_TASK_DISPATCHES = 4  # what a task of one tile costs its busiest core
 
 
 @dataclass(frozen=True)
@@ -117,7 +116,7 @@ def _task_bytes(node: Node, share: int, one_unit: bool) -> int:
 def cut_ns(size: float, sms: int, gpu: Gpu, tile_bytes: int) -> float:
     """The time to move `size` bytes when each tile is a task: the first tile's way through, then the rest."""
     rates, tile = gpu.rates, min(size, tile_bytes)
-    each_ns = max(_TASK_DISPATCHES * rates.dispatch_ns, tile / rates.sm_bytes_per_ns)
+    each_ns = max(rates.bulk_store_ns + 2 * rates.dispatch_ns, tile / rates.sm_bytes_per_ns)
     tiles = math.ceil(size / tile / sms)
     return (
         rates.memory_latency_ns
