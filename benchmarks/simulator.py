@@ -20,11 +20,11 @@ from vdcores.gpus import H100
 CHANGES = (
     "granularity=8KB",
     "mode=coupled",
-    "fusion=false",
     "mode=kernels",
     "granularity=32KB",
     "buffer=96KB",
     "sms=66",
+    "fusion=false",
     "compression=edges",
     "in_flight=64KB",
     "granularity=4KB",

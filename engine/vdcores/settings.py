@@ -61,7 +61,9 @@ class Settings(Record):
         (128,), description="Tokens attended to, the new one included: one length, or one for each sequence."
     )
     sms: Annotated[Whole, Field(ge=1)] | None = Field(None, description="SMs to use; all by default.")
-    gpu: str = Field("h100", description="The simulator's profile: h100, h200, or a file from vdcores calibrate.")
+    gpu: str = Field(
+        "h100", description="The simulator's profile: h100, h200, or a file from vdcores calibrate."
+    )
 
     @property
     def lengths(self) -> tuple[int, ...]:

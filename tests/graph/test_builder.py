@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
-
 from tests.workloads import error_of
+
 from vdcores.errors import InputError
 from vdcores.graph.builder import Builder
 from vdcores.graph.layout import FRAGMENTS, POSITIONS
@@ -34,7 +34,10 @@ def leak(g, x):
     [
         (leak, "'inner' belongs to a repeat"),
         (lambda g, x: g.repeat(2, lambda h: g.repeat(2, lambda i: i, h), x), "cannot contain another"),
-        (lambda g, x: g.repeat(2, lambda h: g.linear("y", h, g.weight("w", 4, 8)), x), "must end with the same"),
+        (
+            lambda g, x: g.repeat(2, lambda h: g.linear("y", h, g.weight("w", 4, 8)), x),
+            "must end with the same",
+        ),
         (lambda g, x: g.copy("x", x), "'x' is used twice"),
         (lambda g, x: g.build(y=x), "must be the result of an op"),
         (lambda g, x: g.index("i", [5], limit=5), "integers from 0 to 4"),
