@@ -44,7 +44,7 @@ def test_odd_settings_in_a_file_give_no_advice():
         ("matvec-chain", "compression", "none"),
         ("smollm2-135m", "compression", "none"),
         ("smollm2-135m", "fusion", "false"),
-        ("attention", "in_flight", "32KB"),
+        ("attention", "in_flight", "4KB"),
     ],
 )
 def test_the_first_advice_names_the_setting_at_fault_and_helps(name, key, value):
