@@ -60,16 +60,15 @@ def test_micro_ops_assembled_from_nothing_match_numpy_and_reach_a_report(tab, tm
     assert "untitled" in tune_compare_and_report(tab, tmp_path / "report.html")
 
 
-def test_an_upload_of_each_format_runs_and_the_last_reaches_a_report(tab, tmp_path):
+@pytest.mark.parametrize("suffix", ["dot", "graphml", "json", "csv"])
+def test_an_upload_runs_and_reaches_a_report(tab, tmp_path, suffix):
     tab.goto("/import")
-    for suffix in ("dot", "graphml", "json", "csv"):
-        steps.go_to(tab, "Import")
-        steps.upload(tab, Path(shutil.copy(GRAPHS / f"chain.{suffix}", tmp_path / f"from-{suffix}.{suffix}")))
-        expect(tab.get_by_role("heading", name=f"from-{suffix}.{suffix}")).to_be_visible()
-        expect(tab.get_by_text("Ignored: color").filter(visible=True)).to_be_visible()
-        expect(steps.boxes(tab)).to_have_count(4)
-        steps.run_it(tab)
-        expect(tab.get_by_role("heading", name=f"from-{suffix}", exact=True)).to_be_visible()
+    steps.upload(tab, Path(shutil.copy(GRAPHS / f"chain.{suffix}", tmp_path / f"from-{suffix}.{suffix}")))
+    expect(tab.get_by_role("heading", name=f"from-{suffix}.{suffix}")).to_be_visible()
+    expect(tab.get_by_text("Ignored: color").filter(visible=True)).to_be_visible()
+    expect(steps.boxes(tab)).to_have_count(4)
+    steps.run_it(tab)
+    expect(tab.get_by_role("heading", name=f"from-{suffix}", exact=True)).to_be_visible()
     assert "synthetic" in tune_compare_and_report(tab, tmp_path / "report.html").lower()
 
 
