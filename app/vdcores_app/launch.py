@@ -27,6 +27,11 @@ class Launch:
         configs = [*root.glob("config.json"), *sorted(root.glob("*/config.json"))]
         return {config.parent.name: config.parent for config in configs}
 
+    def readable_folders(self) -> list[Path]:
+        """The only ones that the page takes weights from."""
+        named = Path(os.path.expanduser(self.file)) if self.file else None
+        return [*([named] if named and os.path.isdir(named) else []), *self.model_folders().values()]
+
     @staticmethod
     def current() -> "Launch":
         return Launch(**json.loads(os.environ.get(_VARIABLE, "{}")))

@@ -45,6 +45,7 @@ class Session:
     gpus: list[str] = field(default_factory=lambda: list(PROFILES))  # and a file named in the shell
     revision: int = 0  # counts changes of scenario, so that the widgets know to start again
     models: dict[str, Path] = field(default_factory=dict)  # folders named in the shell, by entry
+    folders: list[Path] = field(default_factory=list)  # where a stored run's weights are looked for
     sizing: Sizing = field(default_factory=Sizing)
     imported: Import = field(default_factory=Import)
     view: RunView | None = None
@@ -59,6 +60,7 @@ class Session:
         """A file named in the shell is shown, unless the tab came by a link to something else."""
         session = Session(load(shelf.FIRST_SCENARIO), shelf.FIRST_SCENARIO, launch.device)
         session.models = {f"{name} (folder)": path for name, path in launch.model_folders().items()}
+        session.folders = launch.readable_folders()
         with session._attempt():
             session.view = shelf.view(shelf.FIRST_SCENARIO)
         if launch.file is not None:
@@ -71,6 +73,10 @@ class Session:
     def pick(self, choice: str) -> None:
         with self._attempt():
             self._select(choice, self.own_scenarios.get(choice) or load(self.models.get(choice, choice)))
+
+    def use_seeded_weights(self) -> None:
+        with self._attempt():
+            self._adopt(self.scenario.with_seeded_weights())
 
     def upload(self, filename: str, data: bytes) -> None:
         with self._attempt():
@@ -201,6 +207,7 @@ class Session:
 
     def _adopt(self, scenario: Scenario) -> None:
         """Selects a scenario from elsewhere. Unless it equals a built-in one, it gets its own entry."""
+        scenario = scenario.with_weights_from(self.folders)
         scenario.graph()
         choice = scenario.name
         if choice not in builtin_names() or load(choice).document() != scenario.document():

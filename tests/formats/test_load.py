@@ -4,6 +4,7 @@ import pytest
 
 from vdcores.errors import InputError
 from vdcores.formats.load import builtin_names, load, parse
+from vdcores.formats.scenario import Scenario
 from vdcores.graph.weights import SeededWeights
 
 
@@ -27,9 +28,16 @@ def test_a_folder_brings_its_checkpoint(folder):
         load(folder).weights()
 
 
-def test_a_config_an_upload_and_a_stored_document_get_seeded_weights(folder):
-    config, stored = folder / "config.json", json.dumps(load(folder).document())
+def test_a_stored_document_of_a_folder_holds_no_path_and_never_gets_seeded_weights(folder):
+    stored = json.dumps(load(folder).document())
     assert str(folder) not in stored
+    for scenario in (parse(stored.encode(), "a.json"), Scenario.from_document(json.loads(stored))):
+        with pytest.raises(InputError, match="weights of a model folder, and they are not here"):
+            scenario.weights()
+
+
+def test_a_config_an_upload_and_an_exported_document_get_seeded_weights(folder):
+    config, stored = folder / "config.json", json.dumps(load(folder).brief_document())
     for scenario in (load(config), parse(config.read_bytes(), str(config)), parse(stored.encode(), "a.json")):
         assert scenario.weights() == SeededWeights()
         assert scenario.graph().blocks[1].count == 2

@@ -22,7 +22,7 @@ _WAITS = "something to wait for"
 
 def tools(editor: Editor) -> None:
     if editor.draft.form == "model":
-        st.markdown("**This is a model.** Its ops follow from its configuration.")
+        st.markdown("**This is a model.** Its ops follow from its configuration, and its weights are seeded.")
         st.caption(
             "Change its sizes under **Text**, or open an operator to see the micro-ops that it becomes."
         )

@@ -48,6 +48,9 @@ def _scenario_picker(session: Session) -> None:
     )
     if session.scenario.description:
         st.caption(plain(session.scenario.description))
+    if session.scenario.lacks_weights:
+        st.warning("Its weights came from a model folder that is not under `--models`.")
+        st.button("Use seeded weights", key="seeded", width="stretch", on_click=session.use_seeded_weights)
 
 
 def _run_controls(session: Session) -> None:

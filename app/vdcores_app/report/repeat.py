@@ -36,10 +36,17 @@ class _Script:
         if builtin and _without_settings(builtin) == _without_settings(document):
             return [name, *_sets(flat_settings(builtin), flat_settings(document))]
         usual = flat_settings({"settings": Settings().model_dump(mode="json")})
-        return [self._attach(name, _without_settings(document)), *_sets(usual, flat_settings(document))]
+        file = self._folder(name) if document.get("checkpoint") else self._attach(name, document)
+        return [file, *_sets(usual, flat_settings(document))]
+
+    def _folder(self, title: str) -> str:
+        """Not the bare name, which may be that of a built-in scenario with seeded weights."""
+        folder = f"path/to/{file_name(title, '')}"
+        self.notes.append(f"Put the model's folder in place of {folder}: its weights are not in this report.")
+        return folder
 
     def _attach(self, title: str, document: Mapping[str, Any]) -> str:
-        name, content = file_name(title, ".json"), json.dumps(document).encode()
+        name, content = file_name(title, ".json"), json.dumps(_without_settings(document)).encode()
         if self.files.get(name, content) != content:
             name = f"b-{name}"
         if len(content) <= _MOST_FILE_BYTES:

@@ -1,12 +1,17 @@
 """A scenario: a workload, with the settings to run it under."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Self
 
 from pydantic import Field, JsonValue, model_validator
+from pydantic.json_schema import SkipJsonSchema
 
+from vdcores.errors import InputError
+from vdcores.formats.fingerprint import fingerprint
 from vdcores.formats.graph_reader import GraphReader
 from vdcores.formats.graph_schema import GraphSpec, Name
 from vdcores.formats.micro_op_reader import read_micro_ops, unused_settings
@@ -35,6 +40,7 @@ class ScenarioFile(Record):
     model: dict[str, JsonValue] | None = None
     graph: GraphSpec | None = None
     micro_ops: MicroOpsSpec | None = None
+    checkpoint: SkipJsonSchema[str | None] = None  # written by runs: the fingerprint of a folder's weights
 
     @model_validator(mode="before")
     @classmethod
@@ -82,7 +88,8 @@ class Scenario:
             description = (
                 f"One decoding step of a {config.num_hidden_layers}-layer {config.model_type} model."
             )
-            file = validated(ScenarioFile, {"version": VERSION, "name": name, "model": source.data})
+            fields = {"version": VERSION, "name": name, "model": source.data}
+            file = validated(ScenarioFile, fields | {"checkpoint": folder and fingerprint(folder.path)})
         return cls(name, description, file.settings, file, source, folder)
 
     @classmethod
@@ -94,9 +101,30 @@ class Scenario:
         return self._built[0]
 
     def weights(self) -> Weights:
+        if self.lacks_weights:
+            raise InputError(
+                f"{self.name} was run with the weights of a model folder, and they are not here; "
+                "give that folder as FILE or under --models, or run its config.json with seeded weights"
+            )
         if self._folder and isinstance(graph := self.graph(), Graph):
             return self._folder.checkpoint(graph)
         return SeededWeights()
+
+    @property
+    def lacks_weights(self) -> bool:
+        """Whether it is a stored scenario of a model folder, and has not been given that folder again."""
+        return self._file.checkpoint is not None and self._folder is None
+
+    def with_weights_from(self, folders: Iterable[Path]) -> Self:
+        """Takes the weights that it lacks from the first of `folders` that holds the same ones."""
+        for folder in folders if self.lacks_weights else ():
+            with suppress(InputError):
+                if fingerprint(folder) == self._file.checkpoint:
+                    return replace(self, _folder=ModelFolder(folder))
+        return self
+
+    def with_seeded_weights(self) -> Self:
+        return replace(self, _file=self._file.model_copy(update={"checkpoint": None}), _folder=None)
 
     @property
     def inapplicable(self) -> set[str]:
@@ -108,18 +136,19 @@ class Scenario:
         return {} if self._file.model is not None else self._built[1]
 
     def document(self) -> dict[str, Any]:
-        """As JSON data, with the settings in force. It holds no path, so it reopens with seeded weights."""
+        """As JSON data, with the settings in force. A folder's weights leave a fingerprint, never a path."""
         return {
             "version": VERSION,
             "name": self.name,
             "description": self.description,
             "settings": self.settings.model_dump(mode="json", exclude=self.inapplicable),
             **self._file.model_dump(mode="json", include=set(FORMS), exclude_unset=True),
+            **self._file.model_dump(include={"checkpoint"}, exclude_none=True),
         }
 
     def brief_document(self) -> dict[str, Any]:
-        """`document` as a person would write it, without the settings that are at their defaults."""
-        document, usual = self.document(), Settings().model_dump(mode="json")
+        """`document` as a person would write it: with seeded weights, and no setting at its default."""
+        document, usual = self.with_seeded_weights().document(), Settings().model_dump(mode="json")
         document["settings"] = {key: v for key, v in document["settings"].items() if v != usual[key]}
         return {key: value for key, value in document.items() if value}
 
