@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from urllib.parse import urljoin
 
 from playwright.sync_api import Browser, Page
 from tests.app.browser import PATIENCE_MS, chromium, workbench
@@ -115,7 +116,7 @@ def one_server(browser: Browser, key: str) -> Figures:
             figures = {"first chart after `vdcores ui`, s": time.perf_counter() - began}
             settle(page)
             figures["large trace from its link, s"] = seconds(
-                lambda: open_chart(page, f"{url}/run?run={key}")
+                lambda: open_chart(page, urljoin(url, f"/run?run={key}"))
             )
             settle(page)
             return figures | clicks_ms(page) | zooming(page)

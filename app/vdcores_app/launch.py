@@ -15,6 +15,7 @@ class Launch:
     overrides: dict[str, str] = field(default_factory=dict)
     device: int = 0
     models: str | None = None  # a folder of model folders
+    token: str | None = field(default=None, repr=False)  # None admits anyone
 
     def environment(self) -> dict[str, str]:
         return {_VARIABLE: json.dumps(asdict(self))}

@@ -11,10 +11,12 @@ import webbrowser
 from pathlib import Path
 
 from vdcores.errors import InputError
+from vdcores_app.access import PARAMETER
 from vdcores_app.launch import Launch
 
 HOST = "127.0.0.1"
-SCRIPT = Path(__file__).parent / "pages" / "main.py"  # Streamlit's options are beside it, in .streamlit/
+SCRIPT = Path(__file__).parent / "pages" / "main.py"
+_SERVED = SCRIPT.with_name("gated.py")  # Streamlit's options are beside it, in .streamlit/
 _USUAL_PORTS = range(8501, 8601)
 
 
@@ -25,8 +27,8 @@ def choose_port(wanted: int | None) -> int:
     raise InputError(f"port {wanted or _USUAL_PORTS[0]} is in use or not allowed; give another with --port")
 
 
-def url(port: int) -> str:
-    return f"http://{HOST}:{port}"
+def link(port: int, token: str | None) -> str:
+    return f"http://{HOST}:{port}" + (f"/?{PARAMETER}={token}" if token else "")
 
 
 def tunnel_command(port: int) -> str | None:
@@ -43,8 +45,9 @@ def serve(launch: Launch, port: int, open_browser: bool) -> None:
     from streamlit.web import cli
 
     os.environ.update(launch.environment())
-    threading.Thread(target=_welcome, args=[port, open_browser and _has_desktop()], daemon=True).start()
-    cli.main(["run", str(SCRIPT), f"--server.address={HOST}", f"--server.port={port}"])
+    opened = link(port, launch.token) if open_browser and _has_desktop() else None
+    threading.Thread(target=_welcome, args=[port, opened], daemon=True).start()
+    cli.main(["run", str(_SERVED), f"--server.address={HOST}", f"--server.port={port}"])
 
 
 def _is_free(port: int) -> bool:
@@ -61,11 +64,11 @@ def _has_desktop() -> bool:
     return sys.platform != "linux" or "DISPLAY" in os.environ or "WAYLAND_DISPLAY" in os.environ
 
 
-def _welcome(port: int, open_browser: bool) -> None:
+def _welcome(port: int, opened: str | None) -> None:
     """Imports the engine while the browser is loading its own scripts."""
     if _comes_up(port):
-        if open_browser:
-            threading.Thread(target=webbrowser.open, args=[url(port)], daemon=True).start()
+        if opened:
+            threading.Thread(target=webbrowser.open, args=[opened], daemon=True).start()
         # The page's first import too, so the two threads meet at one lock and not deep in a cycle.
         importlib.import_module("vdcores_app.components.controls")
 

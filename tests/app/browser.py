@@ -2,12 +2,14 @@
 
 import json
 import shutil
+import socket
 import subprocess
 import sys
 import time
-import urllib.request
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
+from urllib.parse import urljoin, urlsplit
 
 from playwright.sync_api import Browser, Locator, Page, expect, sync_playwright
 
@@ -20,7 +22,7 @@ expect.set_options(timeout=PATIENCE_MS)
 
 @contextmanager
 def workbench(*arguments: str) -> Iterator[str]:
-    """Runs `vdcores ui`, and gives its address once it answers."""
+    """Runs `vdcores ui`, and gives its link once it answers."""
     command = [sys.executable, "-m", "vdcores_app", "ui", "--no-browser", "--json", *arguments]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as server:
         try:
@@ -33,10 +35,10 @@ def workbench(*arguments: str) -> Iterator[str]:
 
 
 def _wait_for(url: str) -> None:
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    address = urlsplit(url)
     for _ in range(600):
         try:
-            return direct.open(f"{url}/_stcore/health").close()
+            return socket.create_connection((address.hostname, address.port)).close()
         except OSError:
             time.sleep(0.1)
     raise TimeoutError(f"nothing answers at {url}")
@@ -46,6 +48,16 @@ def _wait_for(url: str) -> None:
 def chromium() -> Iterator[Browser]:
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=CHROMIUM, args=_QUIET)
+
+
+def admitted_tab(browser: Browser, link: str, width: int = 1440, height: int = 1100, **options: Any) -> Page:
+    """Blank, with the link's cookie. It takes paths, such as `/run`."""
+    page = browser.new_page(
+        viewport={"width": width, "height": height}, base_url=urljoin(link, "/"), **options
+    )
+    page.set_default_timeout(PATIENCE_MS)
+    page.request.get(link, timeout=PATIENCE_MS)
+    return page
 
 
 def painted_chart(page: Page) -> Locator:

@@ -13,6 +13,7 @@ from vdcores.formats.load import load
 from vdcores.formats.vdrun import save_run
 from vdcores.history import FOLDER_VARIABLE, History
 from vdcores_app import background
+from vdcores_app.assembly import store
 from vdcores_app.server import SCRIPT
 
 TINY_LLAMA = {
@@ -29,9 +30,10 @@ TINY_LLAMA = {
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _spare_the_users_history(tmp_path_factory) -> Iterator[None]:
+def _spare_the_users_files(tmp_path_factory) -> Iterator[None]:
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv(FOLDER_VARIABLE, str(tmp_path_factory.mktemp("history")))
+        patch.setenv(store.FOLDER_VARIABLE, str(tmp_path_factory.mktemp("scenarios")))
         yield
 
 

@@ -9,7 +9,7 @@ import pytest
 from vdcores import runner
 from vdcores.errors import InputError
 from vdcores.formats.load import builtin_names, load
-from vdcores_app.assembly import edits, store
+from vdcores_app.assembly import autosave, edits, store
 from vdcores_app.assembly.draft import Draft
 from vdcores_app.assembly.editor import Editor
 from vdcores_app.assembly.fields import OP_TYPES, TENSOR_TYPES, TYPES, as_typed, from_typed
@@ -218,6 +218,38 @@ def test_saving_never_replaces_another_scenario(product, layer, saves):
     assert other.save() is None
     assert "saved already" in other.error
     assert store.reopen("untitled.yaml").document == product
+
+
+def test_a_resumed_draft_has_its_comments_and_may_replace_its_own_file(product, saves):
+    editor = Editor()
+    editor.retype("# mine\n" + Draft(product).text)
+    path = editor.save()
+    resumed = Editor.resumed(None)
+    assert (resumed.draft, resumed.save()) == (editor.draft, path)
+
+
+def test_only_the_last_drafts_are_kept_and_a_link_opens_nothing_else(saves):
+    for number in range(autosave.MOST_KEPT + 2):
+        Editor().rename(f"draft {number}")
+    assert len(list(autosave.folder().iterdir())) == autosave.MOST_KEPT
+    (saves / "other.json").write_bytes(next(autosave.folder().iterdir()).read_bytes())
+    assert "not among the last" in Editor.resumed("../other").error
+
+
+@pytest.mark.parametrize("damage", [lambda text: text[:40], lambda text: text.replace('"id"', '"di"')])
+def test_a_damaged_draft_is_named_and_the_editor_starts_empty(product, saves, damage):
+    Editor(Draft(product)).rename("mine")
+    (path,) = autosave.folder().iterdir()
+    path.write_text(damage(path.read_text()))
+    resumed = Editor.resumed(None)
+    assert (f"{path}: this draft is damaged" in resumed.error, resumed.draft.items) == (True, [])
+
+
+def test_an_edit_that_cannot_be_kept_is_still_made(saves):
+    saves.write_text("a file, where the folder should be")
+    (editor := Editor.resumed(None)).rename("mine")
+    assert (editor.draft.document["name"], editor.error) == ("mine", None)
+    assert "cannot be made" in editor.unkept
 
 
 def test_a_bad_upload_leaves_the_last_import_and_a_mapping_can_mend_one():

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from urllib.parse import urljoin
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ import pytest
 pytest.importorskip("playwright")
 
 from playwright.sync_api import expect
-from tests.app.browser import CHROMIUM, PATIENCE_MS, chromium, painted_chart, point_at, workbench
+from tests.app.browser import CHROMIUM, admitted_tab, chromium, painted_chart, point_at, workbench
 
 from vdcores.analysis.run import Run
 from vdcores.formats.load import builtin_names
@@ -39,9 +40,8 @@ def served():
 @pytest.fixture
 def blank(served):
     """A new tab. It must raise no script error, and ask nothing of any other host."""
-    url, browser = served
-    page = browser.new_page(viewport={"width": 1440, "height": 1400}, base_url=url)
-    page.set_default_timeout(PATIENCE_MS)
+    link, browser = served
+    page, url = admitted_tab(browser, link, height=1400), urljoin(link, "/")
     errors, requests = [], []
     page.on("pageerror", lambda error: errors.append(error))
     page.on("request", lambda request: requests.append(request.url))

@@ -205,7 +205,8 @@ def test_ui_prints_the_tunnel_under_ssh(monkeypatch):
     monkeypatch.setenv("SSH_CONNECTION", "192.0.2.1 50000 192.0.2.7 2222")
     result = vdcores("ui", "decoder-layers", "--set", "sms=4")
     ((launch, port, _),) = served
-    assert launch == Launch("decoder-layers", {"sms": "4"})
+    assert launch == Launch("decoder-layers", {"sms": "4"}, token=launch.token)
+    assert f"http://127.0.0.1:{port}/?token={launch.token} " in result.stdout
     assert f"ssh -N -L {port}:127.0.0.1:{port} -p 2222 ada@192.0.2.7" in result.stdout
 
 

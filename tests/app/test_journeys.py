@@ -3,6 +3,7 @@
 import re
 import shutil
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -10,10 +11,10 @@ pytest.importorskip("playwright")
 
 from playwright.sync_api import expect
 from tests.app import steps
-from tests.app.browser import CHROMIUM, PATIENCE_MS, chromium, painted_chart, workbench
+from tests.app.browser import CHROMIUM, admitted_tab, chromium, painted_chart, workbench
 
 from vdcores.formats.load import load
-from vdcores_app.assembly import store
+from vdcores_app.assembly import autosave, store
 
 pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="no Chromium on PATH")
 
@@ -21,19 +22,22 @@ GRAPHS = Path(__file__).parents[1] / "formats" / "graphs"
 
 
 @pytest.fixture(scope="module")
-def site(tmp_path_factory):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv(store.FOLDER_VARIABLE, str(tmp_path_factory.mktemp("saved")))
-        with workbench() as url, chromium() as browser:
-            yield url, browser
+def browser():
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture(scope="module")
+def link():
+    with workbench() as link:
+        yield link
 
 
 @pytest.fixture
-def tab(site):
-    page = site[1].new_page(viewport={"width": 1440, "height": 1100}, base_url=site[0])
-    page.set_default_timeout(PATIENCE_MS)
-    yield page
-    page.close()
+def tab(browser, link):
+    shutil.rmtree(autosave.folder(), ignore_errors=True)
+    with admitted_tab(browser, link) as page:
+        yield page
 
 
 def tune_compare_and_report(page, path):
@@ -94,10 +98,33 @@ def test_text_picture_undo_and_saving_stay_in_step(tab):
     steps.press(tab, "Save here")
     expect(tab.get_by_text("Saved as")).to_be_visible()
     assert load(store.folder() / "pair.yaml").graph().ids == ("<b>a</b>", "b")
-    tab.reload()
+    tab.keyboard.press("Escape")
+    steps.press(tab, "New")
+    steps.press(tab, "Empty, with tensor ops")
+    expect(steps.boxes(tab)).to_have_count(0)
     steps.press(tab, "New")
     steps.choose(tab, "From a saved or built-in scenario", "pair (saved)")
     expect(steps.boxes(tab)).to_have_count(2)
+
+
+def test_a_draft_outlasts_a_reload_another_tab_and_a_restart(tab, browser):
+    def add(page, type, boxes):
+        steps.press(page, f"Add {type}")
+        expect(steps.boxes(page)).to_have_count(boxes)
+
+    with workbench() as link, admitted_tab(browser, link) as first, admitted_tab(browser, link) as second:
+        first.goto("/assemble")
+        add(first, "input", 1)
+        second.goto("/assemble")
+        add(second, "weight", 2)
+        first.reload()
+        expect(steps.boxes(first)).to_have_count(1)
+        query = urlsplit(first.url).query
+    with workbench() as link, admitted_tab(browser, link) as page:
+        page.goto("/assemble")
+        expect(steps.boxes(page)).to_have_count(2)
+        page.goto(f"/assemble?{query}")
+        expect(steps.boxes(page)).to_have_count(1)
 
 
 def test_a_profiler_trace_is_drawn_and_outlasts_a_bad_upload(tab, tmp_path):

@@ -18,6 +18,14 @@ def folder() -> Path:
     return Path(os.environ.get(FOLDER_VARIABLE) or user_data_path("vdcores") / "scenarios").expanduser()
 
 
+def make(path: Path) -> None:
+    """`folder()`, or one inside it."""
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"{path}: cannot be made: {error.strerror}; set {FOLDER_VARIABLE}") from None
+
+
 def file_name(draft: Draft) -> str:
     stem = re.sub(r"[^\w.-]+", "-", draft.document["name"]).strip(".-")[:60]
     return f"{stem or 'untitled'}.yaml"
@@ -31,10 +39,7 @@ def save(draft: Draft) -> Path:
     """Only what can be opened again is saved."""
     path, content = folder() / file_name(draft), draft.text.encode()
     Draft.from_text(draft.text, path.name)
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"{path.parent}: cannot be made: {error.strerror}; set {FOLDER_VARIABLE}") from None
+    make(path.parent)
     with replacing(path) as file:
         file.write(content)
     return path

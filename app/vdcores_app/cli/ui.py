@@ -1,6 +1,7 @@
 """`vdcores ui`."""
 
 import os
+import secrets
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -22,6 +23,7 @@ def ui(
         str | None, typer.Option(metavar="DIR", help="The model folders in DIR can be picked on the page.")
     ] = None,
     browser: Annotated[bool, typer.Option(help="Open the page in a browser.")] = True,
+    token: Annotated[bool, typer.Option(help="Admit only the holder of the printed link.")] = True,
     sets: Sets = None,
     device: Device = 0,
     as_json: Json = False,
@@ -31,15 +33,15 @@ def ui(
 
     with exit_statuses():
         _check_opening(file, sets)
-        launch = Launch(file, overrides(sets), device, models)
+        launch = Launch(file, overrides(sets), device, models, secrets.token_hex(24) if token else None)
         _check_models(launch)
         port = server.choose_port(port)
-    tunnel = server.tunnel_command(port)
+    link, tunnel = server.link(port, launch.token), server.tunnel_command(port)
     if as_json:
-        print_json({"url": server.url(port), "tunnel": tunnel})
+        print_json({"url": link, "tunnel": tunnel})
         os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # the server's own messages are not JSON
     else:
-        typer.echo(f"VDCores Workbench is at {server.url(port)} (Ctrl-C stops it)")
+        typer.echo(f"VDCores Workbench is at {link} (Ctrl-C stops it)")
         if tunnel:
             typer.echo(f"To reach it, run this on your own machine first:\n  {tunnel}")
     server.serve(launch, port, browser)

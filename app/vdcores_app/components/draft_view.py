@@ -21,7 +21,7 @@ def hide_sidebar() -> None:
 
 def tab_editor() -> Editor:
     if "editor" not in st.session_state:
-        st.session_state.editor = Editor()
+        st.session_state.editor = Editor.resumed(st.query_params.get("draft"))
     return st.session_state.editor
 
 

@@ -25,6 +25,8 @@ _INTRODUCTIONS = {
 
 def assemble_page() -> None:
     editor = tab_editor()
+    if editor.key and st.query_params.get("draft") != editor.key:
+        st.query_params.draft = editor.key
     hide_sidebar()
     _header(editor)
     _status(editor)
@@ -107,6 +109,8 @@ def _header(editor: Editor) -> None:
 
 def _status(editor: Editor) -> None:
     draft = editor.draft
+    if editor.unkept:
+        st.warning(plain(f"A reload would lose this draft, so download it. {editor.unkept}"))
     if editor.error:
         st.error(plain(f"Nothing was changed: {editor.error}"), icon=":material/error:")
     elif step := next_step(draft):

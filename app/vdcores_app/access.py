@@ -1,0 +1,43 @@
+"""Admitting only the holder of the link that `vdcores ui` prints. Other users share a server's loopback."""
+
+import secrets
+
+from starlette.requests import HTTPConnection
+from starlette.responses import PlainTextResponse, RedirectResponse
+from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.websockets import WebSocketClose
+
+PARAMETER = "token"
+
+_COOKIE_S = 30 * 24 * 3600
+_REFUSAL = (
+    "This workbench needs its token. Open the link that `vdcores ui` printed: it is new at each start.\n"
+)
+
+
+class TokenGate:
+    """Middleware in front of every route. It trades a URL's token for a cookie, and asks for that after."""
+
+    def __init__(self, app: ASGIApp, token: str) -> None:
+        self._app, self._token = app, token
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        answer = self._app if scope["type"] == "lifespan" else self._answer(HTTPConnection(scope))
+        await answer(scope, receive, send)
+
+    def _answer(self, connection: HTTPConnection) -> ASGIApp:
+        cookie = f"vdcores-{connection.scope['server'][1]}"  # a browser keeps one jar for all ports
+        admitted = self._is_token(connection.cookies.get(cookie))
+        if connection.scope["type"] == "websocket":
+            return self._app if admitted else WebSocketClose()
+        offered = connection.query_params.get(PARAMETER)
+        if not (admitted or self._is_token(offered)):
+            return PlainTextResponse(_REFUSAL, 403)
+        if offered is None:
+            return self._app
+        response = RedirectResponse(connection.url.remove_query_params(PARAMETER))
+        response.set_cookie(cookie, self._token, _COOKIE_S, httponly=True, samesite="lax")
+        return response
+
+    def _is_token(self, text: str | None) -> bool:
+        return text is not None and secrets.compare_digest(text.encode(), self._token.encode())
