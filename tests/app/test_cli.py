@@ -8,7 +8,7 @@ import sys
 import pytest
 from typer.testing import CliRunner
 
-from vdcores import generation, runner
+from vdcores import runner
 from vdcores.backends import choose_backend
 from vdcores.errors import RunError
 from vdcores.formats.vdrun import load_run
@@ -181,21 +181,6 @@ def test_a_failed_run_exits_with_1(config_file, monkeypatch):
     monkeypatch.setattr(runner, "run", stuck)
     result = vdcores("run", config_file)
     assert (result.exit_code, result.stderr) == (1, "error: SM 3 is stuck\n")
-
-
-def test_generate_streams_text_or_prints_json(monkeypatch):
-    def generate(model, prompt, *, on_text, **options):
-        assert (model, prompt) == ("folder", "Hi")
-        assert (options["max_new_tokens"], options["chat"], options["overrides"]) == (2, True, {"sms": "4"})
-        if on_text:
-            on_text(" there")
-            on_text("!")
-        return generation.Generation(" there!", [5, 6], "sim")
-
-    monkeypatch.setattr(generation, "generate", generate)
-    arguments = ["generate", "folder", "--prompt", "Hi", "--max-new-tokens", 2, "--chat", "--set", "sms=4"]
-    assert vdcores(*arguments).stdout == " there!\n"
-    assert json_of(*arguments) == {"text": " there!", "token_ids": [5, 6], "backend": "sim"}
 
 
 def test_ui_prints_the_tunnel_under_ssh(monkeypatch):

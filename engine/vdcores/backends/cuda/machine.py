@@ -39,17 +39,45 @@ class CudaMachine(Machine):
         self.device.use()
         self._code = cp.asarray(np.frombuffer(program.code + bytes(_PREFETCH_BYTES), np.uint8))
         self._entries = cp.asarray(program.entries)
-        self._abort = cp.zeros(2, np.uint32)
+        self.abort = cp.zeros(2, np.uint32)  # the flag that a stuck step raises, and the watchdog's clock
         self._stalls = cupyx.zeros_pinned((program.sms, WARPS), np.uint64)
 
     def step(self) -> None:
         self.launch()
-        self._finish()
+        self.finish()
 
     @cached_property
     def launch(self) -> Callable[[], None]:
         """Enqueues a step on the current stream."""
         return self._launcher(None)
+
+    def finish(self) -> None:
+        """Waits for all that is enqueued. Raises RunError if a step got stuck."""
+        cp.cuda.get_current_stream().synchronize()
+        if self.stalled:
+            records = self._stalls[self._stalls > 0].tolist()
+            stalls = [
+                Stall(record % 2**32, (record >> 32) % 2**24, Await(record >> 56)) for record in records
+            ]
+            self._stalls.fill(0)
+            self.abort.fill(0)
+            raise stuck_error(self.steps(), stalls)
+
+    @property
+    def stalled(self) -> bool:
+        """Whether a step has given up. It waits for nothing."""
+        return bool(self._stalls.any())
+
+    def index_values(self, name: str) -> Array:
+        """An index in device memory. After a kernel has written to it, call `fetch_indices`."""
+        symbols = self.program.symbols
+        tensor = next(tensor for tensor in symbols.registers if tensor.name == name)
+        return self.memory[symbols.buffer_of(tensor)].view(np.int32)[: tensor.columns]
+
+    def fetch_indices(self) -> None:
+        """Brings `indices`, from which steps and traces are decoded, up to date with the device."""
+        for tensor in self.program.symbols.registers:
+            self.indices[tensor] = self.to_host(self.index_values(tensor.name))
 
     def _launcher(self, trace: tuple[cp.ndarray, cp.ndarray] | None) -> Callable[[], None]:
         """`trace` is the records, and where each launch's streams start in them."""
@@ -88,7 +116,7 @@ class CudaMachine(Machine):
     def latencies_us(self, repeats: int, cold: bool) -> Array:
         self.step()  # a stuck program fails here, once
         latencies_us = floor.time_us(self.launch, repeats, cold)
-        self._finish()
+        self.finish()
         return latencies_us
 
     def trace(self, cold: bool) -> tuple[float, Trace]:
@@ -100,7 +128,7 @@ class CudaMachine(Machine):
         records = cp.zeros((firsts[-1], 4), np.uint32)
         starts = cp.asarray(np.ascontiguousarray(firsts[steps.launch_starts].T, np.uint32))
         (traced_us,) = floor.time_us(self._launcher((records, starts)), 1, cold)
-        self._finish()
+        self.finish()
 
         stamps = records.get()
         times = (stamps - stamps[0, 0]).view(np.int32)  # the device's clock wraps every 4.3 s
@@ -133,19 +161,8 @@ class CudaMachine(Machine):
         fields = asdict(self.program.shared) | {
             "code": self._code.data.ptr,
             "buffers": self._buffers.data.ptr,
-            "abort": self._abort.data.ptr,
+            "abort": self.abort.data.ptr,
             "stalls": self._stalls.ctypes.data,  # pinned memory has the same address on the device
             "deadline_ns": DEADLINE_S * 1e9,
         }
         return np.array([tuple(fields.get(name, 0) for name in ARGUMENT.names or ())], ARGUMENT)
-
-    def _finish(self) -> None:
-        cp.cuda.get_current_stream().synchronize()
-        if self._stalls.any():
-            records = self._stalls[self._stalls > 0].tolist()
-            stalls = [
-                Stall(record % 2**32, (record >> 32) % 2**24, Await(record >> 56)) for record in records
-            ]
-            self._stalls.fill(0)
-            self._abort.fill(0)
-            raise stuck_error(self.steps(), stalls)

@@ -1,15 +1,8 @@
-import json
-
-import numpy as np
 import pytest
-from safetensors.numpy import save_file
-from tokenizers import Tokenizer, models, pre_tokenizers
+from tests.counting_model import counting_model
 
 from vdcores.errors import InputError
 from vdcores.generation import generate
-from vdcores.graph.tensor import BF16, Role
-from vdcores.models.config import ModelConfig
-from vdcores.models.decoder import decoder
 from vdcores.models.folder import ModelFolder
 
 NEAR_TIE = 0.25  # logits near 20 are 0.125 apart in bf16
@@ -60,6 +53,8 @@ def test_tokens_are_the_greedy_ones_of_transformers(smollm, prompt, chat):
         ({"prompt": ""}, "prompt is empty"),
         ({"max_new_tokens": 0}, "at least 1"),
         ({"max_new_tokens": 8192}, "8192 positions"),
+        ({"trace_token": 0}, "from 1 to 64, not 0"),
+        ({"trace_token": 65}, "from 1 to 64, not 65"),
         ({"overrides": {"batch": 2}}, "batch: does not apply"),
     ],
 )
@@ -69,18 +64,24 @@ def test_impossible_requests_are_refused(smollm, arguments, message):
 
 
 def test_a_model_that_counts_goes_on_counting_until_its_end_token(backend, tmp_path):
-    """Its layers add nothing, and its head gives each word's successor the highest score."""
-    sizes = {"hidden_size": 40, "intermediate_size": 50, "num_hidden_layers": 2, "num_attention_heads": 2}
-    fields = {"model_type": "llama", "vocab_size": 40, "eos_token_id": 12, **sizes}
-    sources = [t for t in decoder(ModelConfig.from_fields(fields), [1]).sources if t.role is Role.WEIGHT]
-    weights = {t.copy_name(n): np.full(t.shape, t.mean) for t in sources for n in range(t.copies)}
-    weights |= {"model.embed_tokens.weight": np.eye(40), "lm_head.weight": np.eye(40, k=-1)}
-    save_file({name: values.astype(BF16) for name, values in weights.items()}, tmp_path / "model.safetensors")
-    (tmp_path / "config.json").write_text(json.dumps(fields))
-    tokenizer = Tokenizer(models.WordLevel({str(n): n for n in range(40)}, "0"))
-    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
-    tokenizer.save(str(tmp_path / "tokenizer.json"))
+    result = generate(counting_model(tmp_path), "3 4 5", max_new_tokens=40, backend=backend)
+    assert (result.backend, result.token_ids) == (backend, [6, 7, 8, 9, 10, 11, 12])
+    assert result.text.split()[:6] == ["6", "7", "8", "9", "10", "11"]
+    assert (result.seed, result.run) == (None, None)
 
-    result = generate(tmp_path, "3 4 5", max_new_tokens=20, backend=backend)
-    assert (result.backend, result.token_ids[:6]) == (backend, [6, 7, 8, 9, 10, 11])
-    assert len(result.token_ids) <= 7 and result.text.split()[:6] == ["6", "7", "8", "9", "10", "11"]
+
+def test_the_reported_seed_gives_the_same_text_again(backend, tmp_path):
+    options = {"temperature": 3, "max_new_tokens": 12, "backend": backend}
+    first, second = (generate(counting_model(tmp_path), "20", **options) for _ in range(2))
+    assert first.seed != second.seed
+    assert generate(tmp_path, "20", seed=first.seed, **options).token_ids == first.token_ids
+
+
+def test_a_trace_is_of_the_chosen_step_and_changes_no_token(backend, tmp_path):
+    options = {"top_k": 3, "seed": 1, "max_new_tokens": 8, "backend": backend}
+    plain = generate(counting_model(tmp_path), "20 21 22", **options)
+    early, late = (generate(tmp_path, "20 21 22", trace_token=token, **options) for token in (1, 8))
+    assert early.token_ids == late.token_ids == plain.token_ids
+    assert [result.run.settings["context"] for result in (early, late)] == [[3], [10]]
+    assert early.run.operator_bytes["attention"] < late.run.operator_bytes["attention"]
+    assert late.run.summary.timing == late.timing
