@@ -2,7 +2,7 @@
 
 import typer
 
-from vdcores_app.cli import calibrate, check, compare, export, generate, run, sweep, ui
+from vdcores_app.cli import calibrate, check, compare, doctor, export, generate, run, sweep, ui
 
 app = typer.Typer(
     help="Decoupled load, compute and store virtual cores: compile, run and look at a GPU workload.",
@@ -21,6 +21,7 @@ for command in (
     compare.compare,
     export.export,
     calibrate.calibrate,
+    doctor.doctor,
 ):
     app.command()(command)
 
