@@ -115,7 +115,7 @@ def probes() -> Iterator[Probe]:
     for name, (make, changes) in groups.items():
         for change in "granularity=16KB", *changes:
             key, value = change.split("=")
-            settings = Settings(granularity=16384).updated({key: value})
+            settings = Settings(granularity=16384, weights="bf16").updated({key: value})
             yield Probe(f"{name}, {change}", make(settings), settings)
 
 

@@ -47,7 +47,8 @@ def check(scenario: Scenario) -> Program:
 def run(scenario: Scenario, backend: str = "auto", check: bool = False, device: int = 0) -> Run:
     """Times and traces one step. With `check`, first compares its values with the reference."""
     chosen = choose_backend(backend, device)
-    with open_machine(scenario.graph(), scenario.weights(), scenario.settings, chosen, device) as machine:
+    workload = scenario.graph(), scenario.weights(), scenario.settings
+    with open_machine(*workload, chosen, device, timing_only=not check) as machine:
         return run_on(machine, scenario, chosen, check, device)
 
 

@@ -15,7 +15,6 @@ MAX_CONTEXT = 131_072
 _SIZE = re.compile(r"(\d{1,12}(?:\.\d+)?)\s*(?:([kmg])i?)?b?")
 _UNIT_BYTES = {None: 1, "k": 1024, "m": 1024**2, "g": 1024**3}
 _UNSUPPORTED_KEYS = ("balance",)
-_UNSUPPORTED_VALUES = {"weights": "packed"}
 _AUTOMATIC_KEYS = ("granularity", "in_flight", "buffer", "repeats", "sms")
 
 
@@ -29,7 +28,7 @@ class Settings(Record):
         "decoupled",
         description="Coupled: no load crosses an operator boundary. Kernels: a launch for each operator.",
     )
-    granularity: TileBytes | None = Field(None, description="Bytes in one streamed tile.")
+    granularity: TileBytes | None = Field(None, description="Bytes in one streamed tile, before packing.")
     operator_granularity: dict[str, TileBytes] = Field(
         {}, description="Tile sizes for single operators; on the command line, granularity.NAME=SIZE."
     )
@@ -51,7 +50,9 @@ class Settings(Record):
         None, description="Bytes of shared memory for each SM's tile slots."
     )
     instruction_cache: bool = Field(True, description="Keep instruction streams in shared memory.")
-    weights: Literal["auto", "bf16"] = Field("auto", description="How weights are stored. Both mean bf16.")
+    weights: Literal["auto", "bf16", "packed"] = Field(
+        "auto", description="Packed: 12 bits a weight, with the same values. Auto packs where that is faster."
+    )
     repeats: Annotated[Whole, Field(ge=1, le=10_000)] | None = Field(
         None, description="Timed launches behind a measured latency."
     )
@@ -146,9 +147,6 @@ def _plain(key: str, value: object) -> object:
         raise PlacedError((key,), "this release does not have that setting; leave it out")
     if word is None or (key == "placement" and ":" in word) or (key == "gpu" and word.endswith(".json")):
         return value
-    if word == _UNSUPPORTED_VALUES.get(key):
-        default = Settings.model_fields[key].default
-        raise PlacedError((key,), f"this release does not have '{word}'; use '{default}'")
     return None if key in _AUTOMATIC_KEYS and word in ("auto", "all", "null") else word
 
 

@@ -109,9 +109,9 @@ def test_traces_are_kept_on_demand(swept, tmp_path):
 def test_each_machine_takes_over_from_the_last(swept, monkeypatch):
     opened, offered = [None], []
 
-    def spy(*arguments, reuse, open_machine=sweeps.open_machine):
+    def spy(*arguments, reuse, open_machine=sweeps.open_machine, **options):
         offered.append(reuse)
-        opened.append(open_machine(*arguments, reuse=reuse))
+        opened.append(open_machine(*arguments, reuse=reuse, **options))
         return opened[-1]
 
     monkeypatch.setattr(sweeps, "open_machine", spy)

@@ -11,7 +11,8 @@ from vdcores.errors import InputError
 from vdcores.gpus import profile
 from vdcores.graph.graph import Graph
 from vdcores.graph.micro_ops import MicroOpGraph
-from vdcores.graph.weights import Weights
+from vdcores.graph.tensor import Tensor
+from vdcores.graph.weights import SeededWeights, Weights
 from vdcores.settings import Settings
 
 
@@ -34,13 +35,16 @@ def open_machine(
     backend: str = "auto",
     device: int = 0,
     reuse: Machine | None = None,
+    timing_only: bool = False,
 ) -> Machine:
     """Compiles the graph for the back end's GPU.
 
     `reuse` is an open machine on the same back end and device, with the same weights. They are taken
     over instead of being loaded again, and it is closed, unless the graph fails to compile.
+    With `timing_only` the simulator reads no weights, and takes them all to pack well.
     """
-    if choose_backend(backend, device) == "cuda":
+    measured = choose_backend(backend, device) == "cuda"
+    if measured:
         from vdcores.backends.cuda.machine import CudaMachine
 
         gpu = cuda_device.describe(device)
@@ -50,5 +54,12 @@ def open_machine(
 
         gpu, make = profile(settings.gpu), SimMachine
     program = compile_graph(graph, settings, gpu)
-    loaded = reuse.give_up_weights() if reuse else {}
-    return make(program, weights, gpu, loaded)
+    machine = make(program, weights, gpu, reuse.give_up_weights() if reuse else {})
+    if isinstance(weights, SeededWeights) or (timing_only and not measured):
+        return machine  # normal values always pack well
+    packs_badly: set[Tensor] = set()
+    while failed := machine.load_packed():
+        packs_badly |= failed
+        program = compile_graph(graph, settings, gpu, packs_badly)
+        machine = make(program, weights, gpu, machine.give_up_weights())
+    return machine

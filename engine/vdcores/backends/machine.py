@@ -16,6 +16,7 @@ from vdcores.compiler.program import Program
 from vdcores.errors import InputError, RunError
 from vdcores.gpus import Gpu
 from vdcores.graph.layout import ROWS, Rows, round_up
+from vdcores.graph.packed import PACKED, PacksBadly
 from vdcores.graph.tensor import Array, Role, Tensor
 from vdcores.graph.weights import Weights, source_bits
 
@@ -67,13 +68,28 @@ class Machine(ABC):
     @cached_property
     def memory(self) -> list[Array]:
         """The bytes of each buffer."""
+        self._require_room()
         buffers, loaded, self._loaded = self.program.symbols.buffers, self._loaded, {}
-        needed, free = sum(b.size for b in buffers if _identity(b) not in loaded), self.free_bytes()
-        if needed > free:
+        return [loaded[_identity(b)] if _identity(b) in loaded else self._fill(b) for b in buffers]
+
+    def load_packed(self) -> set[Tensor]:
+        """Lays out the packed weights now, and returns those that pack badly."""
+        self._require_room()
+        failed = set()
+        for buffer in self.program.symbols.buffers:
+            if buffer.layout is PACKED and _identity(buffer) not in self._loaded:
+                try:
+                    self._loaded[_identity(buffer)] = self._fill(buffer)
+                except PacksBadly:
+                    failed.add(buffer.tensor)
+        return failed
+
+    def _require_room(self) -> None:
+        needed = sum(b.size for b in self.program.symbols.buffers if _identity(b) not in self._loaded)
+        if needed > (free := self.free_bytes()):
             raise RunError(
                 f"the values take {needed / 1e9:.1f} GB of memory, and {free / 1e9:.1f} GB is free"
             )
-        return [loaded[_identity(b)] if _identity(b) in loaded else self._fill(b) for b in buffers]
 
     def give_up_weights(self) -> Loaded:
         """Closes this machine, and returns its weights for another to take over."""

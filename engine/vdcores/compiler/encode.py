@@ -44,7 +44,6 @@ def encode(schedule: Schedule, settings: Settings, gpu: Gpu) -> Program:
         "in_flight": int((code["in_flight"] * code["tile_bytes"])[loads].max(initial=0)),
         "buffer": shared.slots * shared.slot_bytes,
         "instruction_cache": shared.caches_code,
-        "weights": "bf16",
         "sms": schedule.sms,
     }
     resolved = _tile_sizes(graph) | resolved

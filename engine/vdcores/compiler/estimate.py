@@ -25,6 +25,10 @@ class _Work:
 
     node: Node
     streamed_bytes: int
+    ratio: float  # of its layout
+
+    def tile_bytes(self, sizes: Mapping[str, int]) -> int:
+        return round(sizes[self.node.name] * self.ratio) if self.streamed_bytes else 0
 
 
 class StepModel:
@@ -37,13 +41,15 @@ class StepModel:
         for block, stages_by_level in zip(graph.blocks, levels_of(graph, sms, settings.fusion), strict=True):
             self.blocks.append((block.count, [self._level(stages) for stages in stages_by_level]))
         totals: Counter[str] = Counter()
+        self.works: list[_Work] = []
         for passes, levels in self.blocks:
             for work in (work for level in levels for stage in level for work in stage):
                 totals[work.node.name] += passes * work.streamed_bytes
+                self.works.append(work)
         self.streamed = [name for name, size in totals.most_common() if size]
 
     def step_ns(self, sizes: Mapping[str, int]) -> float:
-        slot = max((sizes[name] for name in self.streamed), default=1)
+        slot = max(1, *(work.tile_bytes(sizes) for work in self.works))
         slots = max(1, (self.settings.buffer or int(_RING_SHARE * self.gpu.shared_bytes)) // slot)
         computed = loaded = total = 0.0
         for passes, levels in self.blocks:
@@ -60,14 +66,14 @@ class StepModel:
     ) -> tuple[float, float]:
         """When its compute and its tile flow end, given when they ended for the level before."""
         rates = self.gpu.rates
-        tile = max((sizes[work.node.name] for work in stage if work.streamed_bytes), default=0)
+        tile = max(work.tile_bytes(sizes) for work in stage)
         flying = tile and tile * self._depth(tile)
         computed += (
             rates.store_ns + rates.poll_ns + rates.poll_ns_per_kb * flying / 1024 + 3 * rates.signal_ns
         )
         for work in stage:
             if work.streamed_bytes:
-                computed, loaded = self._stream(work, sizes[work.node.name], slots, computed, loaded)
+                computed, loaded = self._stream(work, work.tile_bytes(sizes), slots, computed, loaded)
             computed += rates.dispatch_ns + float(work.node.op.cycles(np.array(0))) / rates.op_ghz
         return computed, loaded
 
@@ -98,19 +104,19 @@ class StepModel:
         works = []
         for stage, share in zip(stages, sm_shares(stages, self.sms), strict=True):
             op, output = stage.root.op, stage.root.output
-            works.append([_Work(node, _task_bytes(node, share, op.one_unit_a_task)) for node in stage.nodes])
+            works.append([_work(node, share, op.one_unit_a_task) for node in stage.nodes])
             if not any(work.streamed_bytes for work in works[-1]):
                 self.cut[stage.root.name] = math.prod(output.shape) * output.dtype.itemsize
         return works
 
 
-def _task_bytes(node: Node, share: int, one_unit: bool) -> int:
+def _work(node: Node, share: int, one_unit: bool) -> _Work:
     unit = min(node.op.unit, node.output.columns)
     units = 1 if one_unit else -(-node.output.columns // (unit * share))
     for access in node.op.reads(node.inputs, Region(range(1), range(unit))):
         if isinstance(access, Stream):
-            return units * access.rows * access.layout.pitch(access.tensor)
-    return 0
+            return _Work(node, units * access.rows * access.layout.pitch(access.tensor), access.layout.ratio)
+    return _Work(node, 0, 1)
 
 
 def cut_ns(size: float, sms: int, gpu: Gpu, tile_bytes: int) -> float:

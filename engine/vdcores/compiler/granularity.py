@@ -28,18 +28,24 @@ class Tiles:
     reasons: dict[str, str]  # by setting, for those that were left to `auto`
 
 
-def choose_tiles(graph: Graph | MicroOpGraph, sms: int, settings: Settings, gpu: Gpu) -> Tiles:
+def first_sizes(graph: Graph | MicroOpGraph, settings: Settings, gpu: Gpu) -> dict[str, int]:
+    """The user's sizes, and where `auto` starts."""
     names = [node.name for node in graph.nodes] if isinstance(graph, Graph) else graph.labels[0]
-    sizes = dict.fromkeys(names, settings.granularity or TILE_BYTES)
+    sizes = dict.fromkeys(names, settings.granularity or min(TILE_BYTES, _candidates(settings, gpu)[-1]))
     for name in settings.operator_granularity.keys() - sizes:
         raise InputError(f"granularity.{name}: the graph has no operator '{name}'; {suggestion(name, sizes)}")
-    tiles = Tiles(sizes | settings.operator_granularity, {})
+    return sizes | settings.operator_granularity
+
+
+def _candidates(settings: Settings, gpu: Gpu) -> list[int]:
+    limit = min(settings.in_flight or _CANDIDATES[-1], (settings.buffer or gpu.shared_bytes) // 2)
+    return [size for size in _CANDIDATES if size <= limit] or [2048]
+
+
+def choose_tiles(graph: Graph | MicroOpGraph, sms: int, settings: Settings, gpu: Gpu) -> Tiles:
+    tiles, candidates = Tiles(first_sizes(graph, settings, gpu), {}), _candidates(settings, gpu)
     if settings.granularity is not None:
         return tiles
-    limit = min(settings.in_flight or _CANDIDATES[-1], (settings.buffer or gpu.shared_bytes) // 2)
-    candidates = [size for size in _CANDIDATES if size <= limit] or [2048]
-    start = min(TILE_BYTES, candidates[-1])
-    tiles.sizes.update(dict.fromkeys(sizes.keys() - settings.operator_granularity.keys(), start))
     if isinstance(graph, Graph):
         model = StepModel(graph, sms, settings, gpu)
         free = [name for name in model.streamed if name not in settings.operator_granularity]

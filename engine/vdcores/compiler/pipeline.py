@@ -1,12 +1,15 @@
 """The compiler's stages, in order."""
 
+from collections.abc import Collection
 from dataclasses import replace
 
 from vdcores.compiler.dag.lower import lower_dag
 from vdcores.compiler.encode import encode
-from vdcores.compiler.granularity import Tiles, choose_tiles
+from vdcores.compiler.estimate import StepModel
+from vdcores.compiler.granularity import Tiles, choose_tiles, first_sizes
 from vdcores.compiler.lower import lower
 from vdcores.compiler.micrograph import MicroGraph
+from vdcores.compiler.packing import Packing, choose_packing
 from vdcores.compiler.place import place
 from vdcores.compiler.program import Program
 from vdcores.compiler.verify import verify
@@ -14,15 +17,24 @@ from vdcores.errors import InputError
 from vdcores.gpus import Gpu
 from vdcores.graph.graph import Graph
 from vdcores.graph.micro_ops import MicroOpGraph
+from vdcores.graph.packed import PACKED
+from vdcores.graph.tensor import Tensor
 from vdcores.settings import Settings
 
 MAX_MICRO_OPS = 20_000_000
 
 
-def compile_graph(graph: Graph | MicroOpGraph, settings: Settings, gpu: Gpu) -> Program:
+def compile_graph(
+    graph: Graph | MicroOpGraph, settings: Settings, gpu: Gpu, packs_badly: Collection[Tensor] = ()
+) -> Program:
+    """The compiler sees no values, so it takes all weights but `packs_badly` to pack well."""
     sms = settings.sms or gpu.sms
     if sms > gpu.sms:
         raise InputError(f"sms is {sms}, but the {gpu.name} has {gpu.sms}")
+    weights, why = "bf16", "micro-op graphs are not packed" * (settings.weights == "packed")
+    if isinstance(graph, Graph):
+        packing = _packing(graph, sms, settings, gpu, packs_badly)
+        graph, weights, why = packing.graph, packing.outcome, packing.reason
     micro_graph, tiles = _lowered(graph, sms, settings, gpu)
     if micro_graph.micro_ops > MAX_MICRO_OPS:
         raise InputError(
@@ -34,8 +46,20 @@ def compile_graph(graph: Graph | MicroOpGraph, settings: Settings, gpu: Gpu) -> 
     chosen = {
         key: tiles.sizes[key.partition(".")[2]] for key in tiles.reasons if key.startswith("granularity.")
     }
-    resolved = chosen | program.resolved | _about_micro_ops(graph, settings)
-    return replace(program, resolved=resolved, reasons=tiles.reasons)
+    resolved = chosen | program.resolved | {"weights": weights} | _about_micro_ops(graph, settings)
+    return replace(program, resolved=resolved, reasons=tiles.reasons | ({"weights": why} if why else {}))
+
+
+def _packing(
+    graph: Graph, sms: int, settings: Settings, gpu: Gpu, packs_badly: Collection[Tensor]
+) -> Packing:
+    sizes = first_sizes(graph, settings, gpu)
+
+    def step_ns(tried: Graph) -> float:
+        return StepModel(tried, sms, settings, gpu).step_ns(sizes)
+
+    fits = min(sizes.values()) >= PACKED.UNIT_BYTES / PACKED.ratio
+    return choose_packing(graph, settings.weights, packs_badly, step_ns if fits else None)
 
 
 def _lowered(graph: Graph | MicroOpGraph, sms: int, settings: Settings, gpu: Gpu) -> tuple[MicroGraph, Tiles]:

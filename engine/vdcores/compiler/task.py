@@ -117,9 +117,7 @@ class Task:
     def _load_tiles(self, node: Node, stream: base.Stream) -> dict[str, int]:
         """Returns the fields that tell a compute instruction which tiles to expect."""
         pitch = stream.layout.pitch(stream.tensor)
-        tiles = {
-            "tile_bytes": max(1, round(self.tile_bytes[node.name] / stream.unit_bytes)) * stream.unit_bytes
-        }
+        tiles = {"tile_bytes": stream.tile_bytes(self.tile_bytes[node.name])}
         tiles |= {"length": NO_REGISTER, "bytes": stream.rows * pitch}
         if stream.filled:
             end = (stream.skipped + stream.rows) * pitch

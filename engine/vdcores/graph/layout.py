@@ -24,6 +24,8 @@ def _padded(words: Array, shape: tuple[int, ...], xp: ModuleType) -> Array:
 class Layout(ABC):
     """Layouts work on 16-bit words, whatever the tensor's type."""
 
+    ratio = 1.0  # stored bytes for each byte of the tensor, where it is compressed
+
     @abstractmethod
     def pitch(self, tensor: Tensor) -> int:
         """Bytes from one row (a position, in a cache) to the next."""

@@ -72,6 +72,10 @@ class Stream:
     appends: bool = False  # the op makes one more row
     keeps: bool = False  # and this task is the one that stores it, after the last that exists
 
+    def tile_bytes(self, granularity: int) -> int:
+        """A packed tile holds as many values as a plain one, in fewer bytes."""
+        return max(1, round(granularity * self.layout.ratio / self.unit_bytes)) * self.unit_bytes
+
 
 Access = Held | Lookup | Stream
 

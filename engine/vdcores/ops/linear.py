@@ -1,8 +1,10 @@
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
-from vdcores.graph.layout import FRAGMENTS, round_up
+from vdcores.graph.layout import FRAGMENTS, Fragments, round_up
+from vdcores.graph.packed import Packed
 from vdcores.graph.tensor import BF16, F32, Array, Role, Tensor
 from vdcores.ops import base
 from vdcores.ops.base import Access, Fusion, Held, Op, Region, Result, Stream
@@ -14,6 +16,8 @@ _PASS_BYTES = 16 * 1024
 class Linear(Op):
     mnemonic = "linear"
     fusion = Fusion.PRODUCER
+    layout: ClassVar[Fragments | Packed] = FRAGMENTS
+    unit_bytes: ClassVar[int] = FRAGMENTS.CHUNK_BYTES
 
     rows: int
     ragged: bool  # the input ends inside a chunk
@@ -41,7 +45,7 @@ class Linear(Op):
         weight_rows = round_up(len(region.columns), FRAGMENTS.ROWS)
         return [
             Held(x, Region(region.rows, range(x.columns))),
-            Stream(weight, FRAGMENTS, region.columns.start, weight_rows, FRAGMENTS.CHUNK_BYTES),
+            Stream(weight, self.layout, region.columns.start, weight_rows, self.unit_bytes),
             *(Held.vector(tensor, region.columns) for tensor in bias),
         ]
 
@@ -51,7 +55,7 @@ class Linear(Op):
 
     def execute(self, held: list[Array], streamed: Array, columns: range) -> list[Array]:
         x, *bias = held
-        weight = FRAGMENTS.unpack(streamed, len(columns), x.shape[1]).view(BF16).astype(np.float32)
+        weight = self.layout.unpack(streamed, len(columns), x.shape[1]).view(BF16).astype(np.float32)
         return [self.apply(x, weight, *bias)]
 
     def cycles(self, elements: Array) -> Array:
