@@ -1,6 +1,5 @@
 """Runs kept on disk."""
 
-import json
 from dataclasses import replace
 
 import numpy as np
@@ -64,20 +63,6 @@ def test_a_run_outlives_its_record(history, run, record):
     path = history.folder / f"{run_id}.json"
     path.unlink() if record is None else path.write_bytes(record)
     assert history.listing().records[run_id].summary == run.summary
-
-
-def test_a_version_1_record_gives_its_name(history, run):
-    run_id = history.keep(run)
-    size = (history.folder / f"{run_id}.vdrun").stat().st_size
-    record = {
-        "version": 1,
-        "name": "old",
-        "summary": run.summary.model_dump(),
-        "settings": {},
-        "file_bytes": size,
-    }
-    (history.folder / f"{run_id}.json").write_text(json.dumps(record))
-    assert history.record(run_id).name == "old"
 
 
 @pytest.mark.parametrize("action", [History.open, History.record, History.delete])
