@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import networkx as nx
 import numpy as np
+import pygraphviz
 import pytest
 from tests.analysis.traces import hand_over, run_of
 
@@ -59,6 +60,14 @@ def test_layers_are_drawn_once_and_connected(config_file):
     assert loops
     assert nx.is_directed_acyclic_graph(nx.restricted_view(network, [], loops))
     assert picture(network, {}).source.count('"2 times"') == 1
+
+
+def test_many_unconnected_parts_are_drawn_in_rows():
+    network = nx.DiGraph(passes=[1])
+    network.add_nodes_from(map(str, range(16)), about="a part", block=0)
+    drawn = pygraphviz.AGraph(picture(network, {}).source)
+    drawn.layout("dot")
+    assert len({node.attr["pos"].split(",")[1] for node in drawn.nodes()}) == 4
 
 
 def test_names_stay_text_in_dot():

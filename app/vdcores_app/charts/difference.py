@@ -7,7 +7,7 @@ import plotly.graph_objects as go
 
 from vdcores.analysis.compare import Difference
 from vdcores_app.charts.legend import NEUTRAL
-from vdcores_app.charts.profile import new_figure
+from vdcores_app.charts.profile import name_rows, new_figure
 
 MOST_ROWS = 12
 
@@ -35,8 +35,5 @@ def changes(table: Mapping[str, Difference], a_name: str, b_name: str) -> go.Fig
         orientation="h", width=0.7, textposition="outside", cliponaxis=False, hoverinfo="text"
     )
     reach = 1.25 * max((abs(row.change_us) for row in rows), default=0) or 1
-    labels = [html.escape(name, quote=False) for name in list(table)[:MOST_ROWS]]  # Plotly reads tags in text
     figure.update_xaxes(range=[-reach, reach], zeroline=True, zerolinecolor=NEUTRAL)
-    return figure.update_yaxes(
-        tickvals=list(range(len(rows))), ticktext=labels, autorange="reversed", showgrid=False, zeroline=False
-    )
+    return name_rows(figure, list(table)[:MOST_ROWS])

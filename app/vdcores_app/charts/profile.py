@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from vdcores.analysis.critical import CriticalPath
 
 _MOST_OPERATORS = 10
+_FEWEST_ROWS = 4
 _WAITS = [CAUSES[cause] for cause in Cause]
 _MEAN_SM = "µs on the mean SM"
 
@@ -107,6 +108,15 @@ def new_figure(x_title: str, y_title: str | None, **layout: object) -> go.Figure
     )
 
 
+def name_rows(figure: go.Figure, names: Sequence[str]) -> go.Figure:
+    """Of horizontal bars, from the top. One or two bars do not swell to fill the chart."""
+    labels = [html.escape(name, quote=False) for name in names]  # Plotly reads tags in text
+    rows = [max(len(names), _FEWEST_ROWS) - 0.5, -0.5]
+    return figure.update_yaxes(
+        tickvals=list(range(len(names))), ticktext=labels, range=rows, showgrid=False, zeroline=False
+    )
+
+
 def _add_curve(
     figure: go.Figure, bin_ns: float, values: Array, entry: Entry, width: float, stack: str | None = None
 ) -> None:
@@ -129,5 +139,4 @@ def _bars(names: Sequence[str], times_us: Array, parts: Sequence[Entry], title: 
         if values.any():
             hover = f"{name}: %{{x:,.2f}} µs<extra></extra>"
             figure.add_bar(x=values, name=name, orientation="h", marker_color=colour, hovertemplate=hover)
-    labels = [html.escape(name, quote=False) for name in names]  # Plotly reads tags in text
-    return figure.update_yaxes(tickvals=list(range(len(names))), ticktext=labels, autorange="reversed")
+    return name_rows(figure, names)

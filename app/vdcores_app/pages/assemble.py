@@ -84,8 +84,7 @@ def _keeping(editor: Editor) -> None:
     )
 
     def save() -> None:
-        if path := editor.save():
-            st.toast(plain(f"Saved as {path}"), icon=":material/check:")
+        st.session_state.saved_as = editor.save()
 
     with st.container(horizontal=True):
         st.button("Save here", icon=":material/save:", width="stretch", on_click=save)
@@ -93,6 +92,8 @@ def _keeping(editor: Editor) -> None:
         st.download_button(
             "Download", lambda: draft.text, name, icon=icon, width="stretch", on_click="ignore"
         )
+    if path := st.session_state.pop("saved_as", None):
+        st.success(plain(f"Saved as {path}"), icon=":material/check:")
 
 
 def _header(editor: Editor) -> None:

@@ -38,6 +38,11 @@ def sweep_page() -> None:
         with header:
             sweep_downloads(session.sweep)
         _results(session, session.sweep)
+    else:
+        st.caption(
+            "Each combination of these values is run once. A heat map and curves then show the fastest, "
+            "and a click on a point opens its timeline."
+        )
 
 
 def _form(session: Session) -> None:
