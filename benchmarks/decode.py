@@ -5,13 +5,14 @@ python -m benchmarks.decode [MODEL ...] [--out FILE.json]
 
 import argparse
 import gc
+import time
 from pathlib import Path
 
 import cupy as cp
 import numpy as np
 import torch
 
-from benchmarks.common import MODELS, REPEATS, latencies_us, on_gpu, print_table, save
+from benchmarks.common import MODELS, REPEATS, on_gpu, print_table, save
 from benchmarks.peer import Peer
 from vdcores.analysis.metrics import bytes_moved
 from vdcores.backends.cuda import floor
@@ -24,18 +25,24 @@ _AGREEMENT = 0.06  # of the logits' norm: two bf16 evaluations of 36 layers diff
 _BACK_TO_BACK = 20
 
 
-def engine(name: str) -> tuple[dict[str, float], Array]:
-    free_before = cp.cuda.Device().mem_info[0]
-    with on_gpu(load(name)) as machine:
+def engine(name: str, weights: str) -> tuple[dict[str, float], Array]:
+    """Being ready takes compiling the graph, making and laying out its weights, and the first step."""
+    free_before, began = cp.cuda.Device().mem_info[0], time.perf_counter()
+    with on_gpu(load(name).with_settings({"weights": weights})) as machine:
         machine.step()
-        held, logits = free_before - cp.cuda.Device().mem_info[0], machine.read("logits")
         figures = {
-            "traced_us": float(np.median([machine.trace(cold=True)[0] for _ in range(5)])),
+            "ready_s": time.perf_counter() - began,
+            "device_gb": (free_before - cp.cuda.Device().mem_info[0]) / 1e9,
+            "engine_us": float(np.median(machine.latencies_us(REPEATS, cold=True))),
+            "traced_us": float(np.median([machine.trace(cold=True)[0] for _ in range(3)])),
             "floor_us": bytes_moved(machine.steps()) / floor.read_bandwidth(0) / 1e3,
-            "device_gb": held / 1e9,
         }
-    modes = latencies_us(name, ["", "mode=kernels"])
-    return figures | {"engine_us": modes[""], "kernels_us": modes["mode=kernels"]}, logits
+        return figures, machine.read("logits")
+
+
+def kernels_us(name: str) -> float:
+    with on_gpu(load(name).with_settings({"weights": "bf16", "mode": "kernels"})) as machine:
+        return float(np.median(machine.latencies_us(REPEATS, cold=True)))
 
 
 def peer(name: str, expected: Array) -> dict[str, float]:
@@ -64,31 +71,28 @@ def main() -> None:
     print(f"{gpu}, reads {floor.read_bandwidth(0):.0f} GB/s; {versions}\n")
     results = {}
     for name in arguments.models:
-        figures, logits = engine(name)
-        results[name] = figures | peer(name, logits)
+        (default, logits), (bf16, bf16_logits) = engine(name, "auto"), engine(name, "bf16")
+        if not np.array_equal(logits, bf16_logits):
+            raise SystemExit(f"{name}: packing changes the logits")
+        baselines = {"kernels_us": kernels_us(name)} | peer(name, logits)
+        results[name] = {"auto": default | baselines, "bf16": bf16 | baselines}
         save(results, arguments.out)
         gc.collect()
         torch.cuda.empty_cache()
         cp.get_default_memory_pool().free_all_blocks()
-    header = (
-        "model",
-        "engine µs",
-        "floor µs",
-        "PyTorch µs",
-        "over floor",
-        "speed-up",
-        "`kernels` µs",
-        "tracing",
-        "GB held",
-    )
-    print_table(header, [_row(name, figures) for name, figures in results.items()])
+    header = "model", "`weights`", "engine µs", "floor µs", "over floor", "PyTorch µs", "speed-up"
+    rows = [[name, f"`{key}`", *_cells(f, key)] for name, both in results.items() for key, f in both.items()]
+    print_table([*header, "`kernels` µs", "tracing", "GB held", "ready s"], rows)
 
 
-def _row(name: str, f: dict[str, float]) -> list[str]:
-    times = [f"{f[key]:.0f}" for key in ("engine_us", "floor_us", "peer_us")]
-    ratios = [f"{f['engine_us'] / f['floor_us']:.2f}", f"{f['peer_us'] / f['engine_us']:.2f}"]
-    tracing = f"{f['traced_us'] / f['engine_us'] - 1:+.1%}"
-    return [name, *times, *ratios, f"{f['kernels_us']:.0f}", tracing, f"{f['device_gb']:.2f}"]
+def _cells(f: dict[str, float], weights: str) -> list[str]:
+    ours = f["engine_us"]
+    return [
+        *(f"{ours:.0f}", f"{f['floor_us']:.0f}", f"{ours / f['floor_us']:.2f}"),
+        *(f"{f['peer_us']:.0f}", f"{f['peer_us'] / ours:.2f}"),
+        f"{f['kernels_us']:.0f}" * (weights == "bf16"),
+        *(f"{f['traced_us'] / ours - 1:+.1%}", f"{f['device_gb']:.2f}", f"{f['ready_s']:.1f}"),
+    ]
 
 
 if __name__ == "__main__":

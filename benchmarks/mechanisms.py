@@ -13,6 +13,7 @@ from vdcores.formats.load import builtin_names
 WITHOUT = (
     "mode=kernels",
     "mode=coupled",
+    "weights=bf16",
     "buffer=48KB",
     "in_flight=192KB",
     "fusion=false",

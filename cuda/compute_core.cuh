@@ -39,14 +39,17 @@ struct ComputeCore : Core {
     op.begin();
     while (left) {
       const u32 bytes = min(left, in.tile_bytes);
-      op.tile({slot(slot_at), bytes});
-      warp_arrives(emptied(slot_at.index));
+      const Cursor taken = slot_at;
       slot_at.advance(launch.slots);
+      const bool next_is_there = filled(slot_at.index).peek(slot_at.parity);
+      op.tile({slot(taken), bytes});
+      warp_arrives(emptied(taken.index));
       left -= bytes;
       if (TILE_BY_TILE && !left && flags & FLAG_MORE) pc++, left = code[pc].bytes, flags = code[pc].flags;
       if (!left) break;
       end_micro_op(turn, start);
-      start = wait_for_tile(turn = reached);
+      start = turn = reached;
+      if (!__all_sync(ALL_LANES, next_is_there)) start = wait_for_tile(turn);
     }
     op.finish();
     if (flags & FLAG_LAST) {

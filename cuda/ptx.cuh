@@ -29,6 +29,12 @@ DEVICE float fast_exp2(float x) {
 }
 
 DEVICE int lane_id() { return threadIdx.x % 32; }
+// threadIdx.x, read here: what follows from it is not kept in registers for the whole kernel.
+DEVICE u32 thread_afresh() {
+  u32 thread;
+  asm volatile("mov.u32 %0, %%tid.x;" : "=r"(thread));
+  return thread;
+}
 DEVICE u32 shared_address(const void* pointer) { return u32(__cvta_generic_to_shared(pointer)); }
 
 // True in one lane. A bulk copy issued under it needs no loop over the lanes that might be active.
@@ -86,14 +92,16 @@ struct Barrier {
     }
   }
   // Like try_wait, but at once.
-  DEVICE bool test(u32 parity) const {
+  DEVICE bool test(u32 parity) const { return __all_sync(ALL_LANES, peek(parity)); }
+  // A test without its vote: the warp goes on while the answer is on its way.
+  DEVICE bool peek(u32 parity) const {
     u32 over;
     asm volatile(
         "{.reg .pred p; mbarrier.test_wait.parity.shared::cta.b64 p, [%1], %2; selp.u32 %0, 1, 0, p;}"
         : "=r"(over)
         : "r"(address), "r"(parity)
         : "memory");
-    return __all_sync(ALL_LANES, over);
+    return over;
   }
 };
 

@@ -18,11 +18,11 @@ class Sizes(NamedTuple):
 
 def run_scenario(scenario: Scenario, backend: str, check: bool, device: int) -> Run:
     from vdcores import runner
-    from vdcores.backends import choose_backend, open_machine
+    from vdcores.backends import choose_backend
 
     report(0.15, "compiling, and loading the weights")
     chosen = choose_backend(backend, device)
-    with open_machine(scenario.graph(), scenario.weights(), scenario.settings, chosen, device) as machine:
+    with runner.open_for(scenario, chosen, check, device) as machine:
         doing = "measuring" if chosen == "cuda" else "simulating"
         report(0.5, f"{'checking and ' * check}{doing} {machine.program.micro_ops:,} micro-ops")
         run = runner.run_on(machine, scenario, chosen, check, device)

@@ -7,6 +7,7 @@ template <class P>
 struct PackedLinear : Linear<P> {
   static constexpr u32 CODES_AT = 2048, BASES_AT = 3072, UNIT_BYTES = 3104, CODE_BITS = 0x87878787;
   static constexpr int UNROLL = Linear<P>::UNROLL;
+  const u32 thread = thread_afresh(), lane = thread % 32;
 
   DEVICE void tile(Tile tile) {
     u32 at = 0;
@@ -24,18 +25,17 @@ struct PackedLinear : Linear<P> {
   DEVICE u32 multiply(const u8* units) {
     // Eight lanes for each unit: two words of bases, then six of escapes.
     const u32 tail =
-        reinterpret_cast<const u32*>(units + lane_id() / 8 % UNITS * UNIT_BYTES + BASES_AT)[lane_id() % 8];
-    const u32 first = 4 * (this->chunk + this->warp);
+        reinterpret_cast<const u32*>(units + lane / 8 % UNITS * UNIT_BYTES + BASES_AT)[lane % 8];
     uint2 low[UNITS], high[UNITS];
-    uint4 inputs[UNITS];
+    typename Linear<P>::Inputs inputs[UNITS];
 #pragma unroll
     for (int i = 0; i < UNITS; i++) {
       const u8* unit = units + i * UNIT_BYTES;
-      const u32 codes = reinterpret_cast<const u32*>(unit + CODES_AT)[threadIdx.x];
-      const u32 bases = unit[BASES_AT + lane_id() / 4] * 0x01010101u;
+      const u32 codes = reinterpret_cast<const u32*>(unit + CODES_AT)[thread];
+      const u32 bases = unit[BASES_AT + lane / 4] * 0x01010101u;
       high[i] = {(codes & CODE_BITS) + bases, (__funnelshift_r(codes, codes, 4) & CODE_BITS) + bases};
-      low[i] = reinterpret_cast<const uint2*>(unit)[threadIdx.x];
-      inputs[i] = this->low_inputs[first + 4 * COMPUTE_WARPS * i];
+      low[i] = reinterpret_cast<const uint2*>(unit)[thread];
+      inputs[i] = this->inputs(this->chunk + this->warp, COMPUTE_WARPS * i);
     }
     mend(high, tail);
 #pragma unroll
@@ -43,7 +43,7 @@ struct PackedLinear : Linear<P> {
       const uint4 weights = {
           __byte_perm(low[i].x, high[i].x, 0x5140), __byte_perm(low[i].x, high[i].x, 0x7362),
           __byte_perm(low[i].y, high[i].y, 0x5140), __byte_perm(low[i].y, high[i].y, 0x7362)};
-      this->accumulate(weights, inputs + i, this->high_inputs + first + 4 * COMPUTE_WARPS * i, false);
+      this->accumulate(weights, inputs[i]);
     }
     this->chunk += UNITS * COMPUTE_WARPS;
     return UNITS * UNIT_BYTES;
@@ -61,7 +61,7 @@ struct PackedLinear : Linear<P> {
       const u32 holder = 31 - __clz(lower | upper), in_lower = lower & 1u << holder;
       const u32 escape = __shfl_sync(ALL_LANES, tail, holder) >> (in_lower ? 0 : 16);
       lower ^= in_lower, upper &= in_lower | ~(1u << holder);
-      const u64 flip = u64((escape >> 7 & 31) == lane_id() ? escape & 15 : 0) << (escape >> 1 & 56 | 3);
+      const u64 flip = u64((escape >> 7 & 31) == lane ? escape & 15 : 0) << (escape >> 1 & 56 | 3);
 #pragma unroll
       for (int i = 0; i < UNITS; i++) {
         const u32 here = -u32(holder / 8 == i);  // a branch would become an index into local memory

@@ -47,9 +47,13 @@ def check(scenario: Scenario) -> Program:
 def run(scenario: Scenario, backend: str = "auto", check: bool = False, device: int = 0) -> Run:
     """Times and traces one step. With `check`, first compares its values with the reference."""
     chosen = choose_backend(backend, device)
-    workload = scenario.graph(), scenario.weights(), scenario.settings
-    with open_machine(*workload, chosen, device, timing_only=not check) as machine:
+    with open_for(scenario, chosen, check, device) as machine:
         return run_on(machine, scenario, chosen, check, device)
+
+
+def open_for(scenario: Scenario, backend: Backend, check: bool, device: int) -> Machine:
+    workload = scenario.graph(), scenario.weights(), scenario.settings
+    return open_machine(*workload, backend, device, timing_only=not check)
 
 
 def run_on(machine: Machine, scenario: Scenario, backend: Backend, check: bool, device: int) -> Run:

@@ -72,7 +72,11 @@ def wide(rows, columns):
     [
         (chain(), {"sms": 133}, "sms is 133, but the .* has 132"),
         (chain(), {"operator_granularity": {"y9": 4096}}, "no operator 'y9'"),
-        (chain(), {"granularity": 16384, "buffer": 8192}, "buffer is 8192 bytes, but must be from 16384"),
+        (
+            chain(),
+            {"granularity": 16384, "buffer": 8192},
+            "buffer is 8192 bytes, but must be from 1\\d+ .a tile",
+        ),
         (chain(), {"granularity": 16384, "in_flight": 8192}, "must hold a tile of 16384"),
         (chain(), {"buffer": 2**20}, "buffer is 1048576 bytes"),
         (wide(16, 14_336), {}, "'y' holds 4.. KB of operands.*smaller batch"),

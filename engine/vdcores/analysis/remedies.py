@@ -44,7 +44,10 @@ def _decoupling(breakdown: Breakdown, seen: Symptoms) -> Iterator[Remedy]:
 
 def _stream(breakdown: Breakdown, seen: Symptoms) -> Iterator[Remedy]:
     settings, summary = breakdown.run.settings, breakdown.run.summary
-    if _below(settings.get("in_flight"), _FULL_STREAM):
+    if _below(settings.get("in_flight"), _SMALL_TILE + 1) and not _above(settings.get("granularity"), 0):
+        why = "so few bytes in flight make the tiles small, and those take {} of the time"
+        yield Remedy("in_flight", "auto", _per_tile(seen), why)
+    elif _below(settings.get("in_flight"), _FULL_STREAM):
         why = "with so few bytes in flight, loading loses {} of the time"
         yield Remedy("in_flight", "auto", seen.slow_stream, why)
     elif _above(settings.get("in_flight"), _LONG_QUEUE) and _queues(breakdown, seen):

@@ -129,11 +129,15 @@ class Machine(ABC):
 
     def read_stored(self, tensor: Tensor, iteration: int) -> Array:
         """Any result that reached device memory in the last step."""
+        layout, stored = self.stored(tensor, iteration)
+        return layout.unpack(self.to_host(stored), tensor)
+
+    def stored(self, tensor: Tensor, iteration: int) -> tuple[Rows, Array]:
+        """A result's layout and its bytes, left where they are."""
         place = self.program.symbols.stored[tensor]
         assert isinstance(place.layout, Rows)
         start = place.offset + iteration * place.loop_stride
-        stored = self.memory[place.buffer][start : start + place.layout.size(tensor)]
-        return place.layout.unpack(self.to_host(stored), tensor)
+        return place.layout, self.memory[place.buffer][start : start + place.layout.size(tensor)]
 
     def next_tag(self) -> int:
         """Each step writes every tagged word, so only the last step's tag is stale, or the initial 0."""

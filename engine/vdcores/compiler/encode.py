@@ -23,6 +23,9 @@ def encode(schedule: Schedule, settings: Settings, gpu: Gpu) -> Program:
     task_entry, launches = _launches(schedule, kernels)
     body = _body(schedule, task_entry)
     _set_flags(body, schedule.task_gated | (settings.mode == "coupled" or not settings.flows))
+    tiles = body["code"]["opcode"] == Opcode.LOAD_TILES
+    sizes = body["code"]["tile_bytes"][tiles], body["code"]["bytes"][tiles]
+    body["code"]["in_flight"][tiles] = shared_memory.tiles_in_flight(*sizes, settings, gpu, schedule.sms)
     rolled = _with_control(schedule, compress.roll(body, graph.passes, kernels), launches)
     program = rolled
     if settings.compression != "loops":
@@ -37,7 +40,7 @@ def encode(schedule: Schedule, settings: Settings, gpu: Gpu) -> Program:
         schedule, int(np.ptp(program.entries, axis=-1).max()) * code.itemsize, settings, gpu.shared_bytes
     )
     loads = code["opcode"] == Opcode.LOAD_TILES
-    depth = shared_memory.tiles_in_flight(code["tile_bytes"][loads], settings, gpu, schedule.sms)
+    depth = code["in_flight"][loads]
     code["in_flight"][loads] = np.minimum(depth, shared.slots)
     code["flags"][loads] |= np.uint8(Flag.BOOST) * ((depth < shared.slots) & (settings.in_flight is None))
     resolved: dict[str, int | str | bool] = {

@@ -47,6 +47,9 @@ class StepModel:
                 totals[work.node.name] += passes * work.streamed_bytes
                 self.works.append(work)
         self.streamed = [name for name, size in totals.most_common() if size]
+        packed = {work.node.name for work in self.works if work.ratio < 1}
+        mostly_packed = 2 * sum(totals[name] for name in packed) > totals.total()
+        self.among_packed = set(self.streamed) - packed if mostly_packed else set()  # the plain streams
 
     def step_ns(self, sizes: Mapping[str, int]) -> float:
         slot = max(1, *(work.tile_bytes(sizes) for work in self.works))
@@ -66,8 +69,8 @@ class StepModel:
     ) -> tuple[float, float]:
         """When its compute and its tile flow end, given when they ended for the level before."""
         rates = self.gpu.rates
-        tile = max(work.tile_bytes(sizes) for work in stage)
-        flying = tile and tile * self._depth(tile)
+        tile, run = max((work.tile_bytes(sizes), work.streamed_bytes) for work in stage)
+        flying = tile and tile * self._depth(tile, run)
         computed += (
             rates.store_ns + rates.poll_ns + rates.poll_ns_per_kb * flying / 1024 + 3 * rates.signal_ns
         )
@@ -80,7 +83,8 @@ class StepModel:
     def _stream(
         self, work: _Work, tile: int, slots: int, computed: float, loaded: float
     ) -> tuple[float, float]:
-        rates, count, depth = self.gpu.rates, -(-work.streamed_bytes // tile), self._depth(tile)
+        rates, count = self.gpu.rates, -(-work.streamed_bytes // tile)
+        depth = self._depth(tile, work.streamed_bytes)
         size, columns = work.streamed_bytes / count, work.node.inputs[0].columns
         tile_ns = float(work.node.op.tile_cycles(np.array(size), np.array(columns))) / rates.tile_ghz
         share_ns, trip_ns = (
@@ -97,8 +101,8 @@ class StepModel:
         first, last = start + min(count, depth) * load_ns, start + count * load_ns
         return max(max(computed, first) + count * tile_ns, last + straggling_ns + tile_ns), last
 
-    def _depth(self, tile: int) -> int:
-        return int(tiles_in_flight(np.array(tile), self.settings, self.gpu, self.sms))
+    def _depth(self, tile: int, run: int) -> int:
+        return int(tiles_in_flight(np.array(tile), np.array(run), self.settings, self.gpu, self.sms))
 
     def _level(self, stages: list[Stage]) -> list[list[_Work]]:
         works = []

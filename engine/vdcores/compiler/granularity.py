@@ -17,6 +17,7 @@ from vdcores.validation import suggestion
 
 TILE_BYTES = 16 * 1024  # where `auto` starts: one pass of the compute warps over a tile of weights
 _CANDIDATES = (4 * 1024, 8 * 1024, TILE_BYTES, 32 * 1024, 64 * 1024)
+_SMALLEST = 2048
 _MARGINAL = 0.025  # of the step: a smaller gain is within what the model can tell
 _MARGINAL_NS = 400
 _MOST_RETILED = 24  # operators tried one by one, longest first
@@ -39,7 +40,7 @@ def first_sizes(graph: Graph | MicroOpGraph, settings: Settings, gpu: Gpu) -> di
 
 def _candidates(settings: Settings, gpu: Gpu) -> list[int]:
     limit = min(settings.in_flight or _CANDIDATES[-1], (settings.buffer or gpu.shared_bytes) // 2)
-    return [size for size in _CANDIDATES if size <= limit] or [2048]
+    return [size for size in _CANDIDATES if size <= limit] or [_SMALLEST]
 
 
 def choose_tiles(graph: Graph | MicroOpGraph, sms: int, settings: Settings, gpu: Gpu) -> Tiles:
@@ -48,8 +49,7 @@ def choose_tiles(graph: Graph | MicroOpGraph, sms: int, settings: Settings, gpu:
         return tiles
     if isinstance(graph, Graph):
         model = StepModel(graph, sms, settings, gpu)
-        free = [name for name in model.streamed if name not in settings.operator_granularity]
-        _retile(tiles, free, candidates, model)
+        _retile(tiles, _free(model), candidates, model)
         alone: dict[str, Callable[[int], float]] = {
             name: partial(cut_ns, size, sms, gpu) for name, size in model.cut.items()
         }
@@ -58,6 +58,24 @@ def choose_tiles(graph: Graph | MicroOpGraph, sms: int, settings: Settings, gpu:
     for name in alone.keys() - settings.operator_granularity.keys():
         _size_alone(tiles, name, candidates, alone[name])
     return tiles
+
+
+def estimated_ns(graph: Graph, sms: int, settings: Settings, gpu: Gpu) -> float:
+    """The step with the user's tiles, or with the best size for all operators together."""
+    model, sizes = StepModel(graph, sms, settings, gpu), first_sizes(graph, settings, gpu)
+    if settings.granularity:
+        return model.step_ns(sizes)
+    return min(model.step_ns(sizes | _alike(_free(model), s, model)) for s in _candidates(settings, gpu))
+
+
+def _free(model: StepModel) -> list[str]:
+    return [name for name in model.streamed if name not in model.settings.operator_granularity]
+
+
+def _alike(names: list[str], size: int, model: StepModel) -> dict[str, int]:
+    """Beside packed weights, a plain stream gets half the size, or every slot would grow for its sake."""
+    half = max(size // 2, _SMALLEST)
+    return {name: half if name in model.among_packed else size for name in names}
 
 
 def _operator_times(graph: MicroOpGraph, sms: int, gpu: Gpu) -> dict[str, Callable[[int], float]]:
@@ -75,17 +93,22 @@ def _operator_times(graph: MicroOpGraph, sms: int, gpu: Gpu) -> dict[str, Callab
 
 def _retile(tiles: Tiles, free: list[str], candidates: list[int], model: StepModel) -> None:
     """All operators together first, since slots are as large as the largest tile; then one by one."""
+    if not free:
+        return
+    tiles.sizes.update(_alike(free, tiles.sizes[free[0]], model))
     best_ns = model.step_ns(tiles.sizes)
     for name in free:
-        tiles.reasons[f"granularity.{name}"] = f"no other size shortens the step by {_MARGINAL:.1%}"
-    for together in free, *([name] for name in free[:_MOST_RETILED]):
-        step_ns, size = min((model.step_ns(tiles.sizes | dict.fromkeys(together, s)), s) for s in candidates)
-        if step_ns < best_ns * (1 - _MARGINAL):
-            who = "all streamed operators" if len(together) > 1 else "it"
-            why = _why(size, tiles.sizes[together[0]])
+        fits = "half the size fits the packed weights' slots, and " * (name in model.among_packed)
+        tiles.reasons[f"granularity.{name}"] = f"{fits}no other size shortens the step by {_MARGINAL:.1%}"
+    together = [_alike(free, size, model) for size in candidates]
+    for changes in together, *([{name: size} for size in candidates] for name in free[:_MOST_RETILED]):
+        change = min(changes, key=lambda change: model.step_ns(tiles.sizes | change))
+        if (step_ns := model.step_ns(tiles.sizes | change)) < best_ns * (1 - _MARGINAL):
+            who = "all streamed operators" if len(change) > 1 else "it"
+            why = next(_why(size, tiles.sizes[name]) for name, size in change.items())
             reason = f"{why}: an estimated {1 - step_ns / best_ns:.1%} off the step for {who}"
-            tiles.sizes.update(dict.fromkeys(together, size))
-            tiles.reasons.update((f"granularity.{name}", reason) for name in together)
+            tiles.sizes.update(change)
+            tiles.reasons.update((f"granularity.{name}", reason) for name in change)
             best_ns = step_ns
 
 

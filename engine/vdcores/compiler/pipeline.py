@@ -2,11 +2,11 @@
 
 from collections.abc import Collection
 from dataclasses import replace
+from functools import partial
 
 from vdcores.compiler.dag.lower import lower_dag
 from vdcores.compiler.encode import encode
-from vdcores.compiler.estimate import StepModel
-from vdcores.compiler.granularity import Tiles, choose_tiles, first_sizes
+from vdcores.compiler.granularity import Tiles, choose_tiles, estimated_ns, first_sizes
 from vdcores.compiler.lower import lower
 from vdcores.compiler.micrograph import MicroGraph
 from vdcores.compiler.packing import Packing, choose_packing
@@ -53,12 +53,8 @@ def compile_graph(
 def _packing(
     graph: Graph, sms: int, settings: Settings, gpu: Gpu, packs_badly: Collection[Tensor]
 ) -> Packing:
-    sizes = first_sizes(graph, settings, gpu)
-
-    def step_ns(tried: Graph) -> float:
-        return StepModel(tried, sms, settings, gpu).step_ns(sizes)
-
-    fits = min(sizes.values()) >= PACKED.UNIT_BYTES / PACKED.ratio
+    step_ns = partial(estimated_ns, sms=sms, settings=settings, gpu=gpu)
+    fits = min(first_sizes(graph, settings, gpu).values()) >= PACKED.UNIT_BYTES / PACKED.ratio
     return choose_packing(graph, settings.weights, packs_badly, step_ns if fits else None)
 
 

@@ -61,15 +61,17 @@ def _frames(schedule: Schedule, frame_bytes: int, settings: Settings, capacity: 
     return int(max(1, min(independent, room // frame_bytes, MAX_FRAMES)))
 
 
-def tiles_in_flight(tile_bytes: Array, settings: Settings, gpu: Gpu, sms: int) -> Array:
+def tiles_in_flight(tile_bytes: Array, run_bytes: Array, settings: Settings, gpu: Gpu, sms: int) -> Array:
     """How many tiles of each size an SM may be loading at once.
 
     `auto` is what the SM's share of the bandwidth moves in a loaded round trip. Less starves the stream,
-    and more only lengthens the queue that every poll has to stand in.
+    and more only lengthens the queue that every poll has to stand in. So a short run, which is mostly
+    loaded during hand-overs, rather has a tile less.
     """
     if settings.in_flight is not None and settings.in_flight < (settings.granularity or 0):
         raise InputError(
             f"in_flight is {settings.in_flight} bytes, but must hold a tile of {settings.granularity}"
         )
     cap = settings.in_flight or min(gpu.bytes_per_ns / sms, gpu.rates.sm_bytes_per_ns) * _ROUND_TRIP_NS
-    return np.maximum(np.floor(cap / tile_bytes + 0.7), 1)
+    short = (run_bytes < 2 * gpu.shared_bytes) & (settings.in_flight is None)
+    return np.clip(np.floor(cap / tile_bytes + np.where(short, 0.3, 0.5)), 1, _MAX_SLOTS + 1)

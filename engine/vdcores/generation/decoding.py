@@ -14,7 +14,6 @@ from vdcores.backends.sim.machine import SimMachine
 from vdcores.backends.sim.timing import predict
 from vdcores.errors import InputError
 from vdcores.generation.sampling import Sampling
-from vdcores.graph.layout import Rows
 from vdcores.graph.tensor import Array
 
 Choose = Callable[[int], Array]  # the nth new token, from the last step: one int32, where the machine is
@@ -83,10 +82,8 @@ def _chooser(machine: Machine, sampling: Sampling, count: int) -> Choose:
 def _output(machine: Machine, name: str) -> Array:
     """Its one row, left in the machine's memory."""
     tensor = machine.program.symbols.outputs[name]
-    place = machine.program.symbols.stored[tensor]
-    assert isinstance(place.layout, Rows)
-    stored = machine.memory[place.buffer][place.offset :][: place.layout.size(tensor)]
-    return place.layout.unpack(stored, tensor)[0]
+    layout, stored = machine.stored(tensor, 0)
+    return layout.unpack(stored, tensor)[0]
 
 
 def _simulated_steps(machine: Machine, prompt_ids: Sequence[int], count: int, choose: Choose) -> Steps:

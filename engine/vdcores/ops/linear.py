@@ -66,5 +66,5 @@ class Linear(Op):
         block = -(-input_columns // FRAGMENTS.COLUMNS) * FRAGMENTS.CHUNK_BYTES
         run = np.where(tile_bytes < _PASS_BYTES, np.clip(tile_bytes, 1, block), block)
         full, rest = np.divmod(run, _PASS_BYTES)
-        passes = full * (190 + 12 * self.rows) + (rest > 0) * 150 + -(-rest * 4 // _PASS_BYTES) * 80
-        return 330 + tile_bytes / run * passes + tile_bytes / block * 130
+        passes = full * (310 + 12 * self.rows) + (rest > 0) * 150 + -(-rest * 4 // _PASS_BYTES) * 110
+        return 130 + tile_bytes / run * passes + tile_bytes / block * 140

@@ -25,5 +25,5 @@ class PackedLinear(Linear):
         """A pass takes four units of one block, or else one."""
         units, block = tile_bytes / self.unit_bytes, np.maximum(input_columns // PACKED.COLUMNS, 1)
         unrolled = (units >= _PASS_UNITS) * (1 - block % _PASS_UNITS / block)
-        each = unrolled * (310 + 12 * self.rows) / _PASS_UNITS + (1 - unrolled) * 200
-        return 330 + units * (each + 130 / block)
+        each = unrolled * (450 + 12 * self.rows) / _PASS_UNITS + (1 - unrolled) * 310
+        return 130 + units * (each + 140 / block)

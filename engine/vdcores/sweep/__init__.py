@@ -106,7 +106,9 @@ class _Bench:
 
     def run(self, scenario: Scenario) -> Run:
         workload = scenario.graph(), scenario.weights(), scenario.settings
-        self.machine = open_machine(*workload, self.backend, self.device, reuse=self.machine, timing_only=True)
+        self.machine = open_machine(
+            *workload, self.backend, self.device, reuse=self.machine, timing_only=True
+        )
         return runner.run_on(self.machine, scenario, self.backend, False, self.device)
 
     def close(self) -> None:
