@@ -21,7 +21,7 @@ from vdcores.graph.graph import Graph
 from vdcores.graph.tensor import Array
 from vdcores.models.config import ModelConfig
 
-_AGREEMENT = 0.06  # of the logits' norm: two bf16 evaluations of 36 layers differ by about half of this
+_AGREEMENT = 0.1  # of the logits' norm: two bf16 evaluations differ by 0.04 to 0.07, unrelated logits by 1.4
 _BACK_TO_BACK = 20
 
 

@@ -1,7 +1,7 @@
 version: 1
 name: llama-3.1-8b
 description: >-
-  Llama-3.1-8B with seeded weights, 15 GB a token. Bandwidth is the bound, so look for any moment at
+  Llama-3.1-8B with seeded weights, 15 GB of bf16 a token. Bandwidth is the bound, so look for any moment at
   which the load lanes fall idle.
 model:
   model_type: llama

@@ -1,7 +1,7 @@
 version: 1
 name: llama-3.2-1b
 description: >-
-  Llama-3.2-1B with seeded weights, 2.5 GB a token. See how near the latency comes to the memory
+  Llama-3.2-1B with seeded weights, 2.5 GB of bf16 a token. See how near the latency comes to the memory
   floor, and how much of that the coupled mode gives up.
 model:
   model_type: llama

@@ -1,7 +1,7 @@
 version: 1
 name: qwen3-8b
 description: >-
-  Qwen3-8B with seeded weights, 15 GB a token. It has four more layers than Llama-3.1-8B and
+  Qwen3-8B with seeded weights, 15 GB of bf16 a token. It has four more layers than Llama-3.1-8B and
   normalises each query and key head: look at what that adds around attention.
 model:
   model_type: qwen3
