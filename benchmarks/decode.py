@@ -12,7 +12,8 @@ import cupy as cp
 import numpy as np
 import torch
 
-from benchmarks.common import MODELS, REPEATS, on_gpu, print_table, save
+from benchmarks.common import MODELS, REPEATS, print_table, save
+from benchmarks.gpu import on_gpu
 from benchmarks.peer import Peer
 from vdcores.analysis.metrics import bytes_moved
 from vdcores.backends.cuda import floor

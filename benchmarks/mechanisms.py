@@ -7,7 +7,8 @@ import argparse
 from pathlib import Path
 from statistics import geometric_mean
 
-from benchmarks.common import MODELS, latencies_us, print_table, save
+from benchmarks.common import MODELS, print_table, save
+from benchmarks.gpu import latencies_us
 from vdcores.formats.load import builtin_names
 
 WITHOUT = (

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.common import latencies_us, print_table, save, scenario_with
+from benchmarks.common import print_table, save, scenario_with
 from vdcores import runner
 from vdcores.backends.sim.timing import predict
 from vdcores.compiler.decode import decode
@@ -46,6 +46,8 @@ def misses(measured: dict[str, dict[str, float]]) -> dict[tuple[str, str], float
 
 
 def main() -> None:
+    from benchmarks.gpu import latencies_us  # `misses` must work without CuPy
+
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path)
     arguments, changes = parser.parse_args(), cycle(CHANGES)

@@ -53,7 +53,7 @@ def random_gpu(random):
     return H100.model_copy(update={"rates": Rates(**rates)})
 
 
-def tensor_graph(random):
+def tensor_graph(random, widths=(64, 192, 576)):
     g = Builder()
 
     def grow(values, prefix, count):
@@ -62,9 +62,7 @@ def tensor_graph(random):
             twin = pick(random, *(value for value in values if value.shape == x.shape))
             match pick(random, "linear", "linear", "rms_norm", "add", "silu_mul", "copy"):
                 case "linear":
-                    values.append(
-                        g.linear(name, x, g.weight(f"{name}.w", pick(random, 64, 192, 576), x.columns))
-                    )
+                    values.append(g.linear(name, x, g.weight(f"{name}.w", pick(random, *widths), x.columns)))
                 case "rms_norm":
                     values.append(g.rms_norm(name, x, g.weight(f"{name}.w", NORMED, mean=1, std=0.1)))
                 case "copy":

@@ -32,6 +32,17 @@ def test_no_setting_or_interleaving_changes_a_value(kind, seed):
     assert others == [first, first]
 
 
+@pytest.mark.parametrize("seed", range(10))
+def test_packing_changes_no_value_under_any_settings(seed):
+    random = np.random.default_rng(seed)
+    graph, results = tensor_graph(random, widths=(256, 768, 1024)), []
+    for weights in "bf16", "packed":
+        program = compiled(graph, **random_settings(random) | {"weights": weights, "buffer": None})
+        results.append(outputs(graph, SimMachine(program, SeededWeights(), random_gpu(random), {})))
+    assert program.resolved["weights"] != "bf16"
+    assert results[0] == results[1]
+
+
 @pytest.mark.parametrize("kind", GRAPHS)
 def test_a_back_end_gives_the_same_bits_under_any_settings(backend, kind):
     random = np.random.default_rng(100)
