@@ -75,7 +75,7 @@ def tensor_graph(random, widths=(64, 192, 576)):
         last = grow([x], "inner", 4)[-1]
         return g.linear("back", last, g.weight("back.w", x.columns, last.columns))
 
-    values = grow([g.input("x", ROWS, 192)], "before", 6)
+    values = grow([g.input("x", ROWS, widths[1])], "before", 6)
     values.append(g.repeat(int(random.integers(1, 4)), layer, values[-1]))
     values = grow(values, "after", 4)
     return g.build(y=values[-1], z=pick(random, *values[1:]))
