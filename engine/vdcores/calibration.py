@@ -14,6 +14,8 @@ from vdcores.compiler.pipeline import compile_graph
 from vdcores.gpus import Gpu, Rates
 from vdcores.graph.builder import Builder
 from vdcores.graph.graph import Graph
+from vdcores.graph.micro_op_builder import MicroOpBuilder
+from vdcores.graph.micro_ops import MicroOpGraph
 from vdcores.graph.tensor import Array
 from vdcores.graph.weights import SeededWeights
 from vdcores.models.config import ModelConfig
@@ -32,7 +34,7 @@ class Probe:
     """None of these is a shipped scenario, so that those can test the fit."""
 
     name: str
-    graph: Graph
+    graph: Graph | MicroOpGraph
     settings: Settings
 
 
@@ -94,7 +96,7 @@ def probes() -> Iterator[Probe]:
     tilings = "granularity=4KB", "granularity=8KB", "granularity=32KB", "granularity=64KB", "in_flight=16KB"
     common = *tilings, "in_flight=96KB", "buffer=64KB", "mode=coupled", "mode=kernels", "sms=24"
     programs = "fusion=false", "instruction_cache=false", "compression=edges", "compression=none"
-    groups: dict[str, tuple[Callable[[Settings], Graph], tuple[str, ...]]] = {
+    groups: dict[str, tuple[Callable[[Settings], Graph | MicroOpGraph], tuple[str, ...]]] = {
         "one small product": (lambda _: _chain(1280, 1), ("l2=warm",)),
         "narrow chain": (lambda _: _chain(768, 12), ("mode=kernels", "l2=warm", "compression=none")),
         "wide chain": (lambda _: _chain(5120, 3), (*common, "weights=packed")),
@@ -113,12 +115,14 @@ def probes() -> Iterator[Probe]:
             lambda s: _decoder(s, "qwen2", 1536, 128, 16),
             ("granularity=32KB", "mode=kernels", "weights=packed"),
         ),
+        "thin chain": (lambda _: _chain(320, 4), ("sms=4", "sms=4 granularity=4KB")),
+        "synthetic": (lambda _: _synthetic(), ("sms=12", "sms=12 granularity=2KB", "sms=12 granularity=4KB")),
         "copy": (lambda _: _copy(3 * 2**23), ("granularity=8KB", "granularity=32KB", "buffer=64KB")),
     }
     for name, (make, changes) in groups.items():
         for change in "granularity=16KB", *changes:
-            key, value = change.split("=")
-            settings = Settings(granularity=16384, weights="bf16").updated({key: value})
+            changed = dict(pair.split("=") for pair in change.split())
+            settings = Settings(granularity=16384, weights="bf16").updated(changed)
             yield Probe(f"{name}, {change}", make(settings), settings)
 
 
@@ -134,6 +138,16 @@ def _decoder(settings: Settings, family: str, hidden: int, head_dim: int, layers
     sizes = {"hidden_size": hidden, "intermediate_size": hidden * 8 // 3, "num_hidden_layers": layers}
     fields = {"model_type": family, "vocab_size": 6000, "max_position_embeddings": 4096}
     return decoder(ModelConfig.from_fields(fields | heads | sizes), settings.lengths)
+
+
+def _synthetic() -> MicroOpGraph:
+    g = MicroOpBuilder()
+    last: list[str] = []
+    for name in "abc":
+        load = g.synthetic(f"{name} in", "load", bytes=5 * 2**19, op=name)
+        work = g.synthetic(name, flops=3e8, op=name, after=[load, *last])
+        last = [g.synthetic(f"{name} out", "store", bytes=2**16, op=name, after=[work])]
+    return g.build()
 
 
 def _copy(columns: int) -> Graph:

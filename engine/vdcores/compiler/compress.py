@@ -25,18 +25,12 @@ _ONCE = (Opcode.SET, Opcode.END)  # run once a launch, whatever the loops
 def roll(body: Array, passes: Array, launched: bool) -> list[Array]:
     """The lines that stay, then their LOOPs. With `launched`, each pass of a block is a launch instead."""
     repeated = passes[body["block"]] > 1
-    layers, (kept, strided) = body[repeated], _roll_strides(_kept(body, ~repeated))
+    layers, (kept, strided) = body[repeated], _roll_strides(body[~repeated])
     layers["iteration"] = -1
     keys, lengths = np.unique(layers["lane"] * len(passes) + layers["block"], return_counts=True)
     lane, block = np.divmod(keys, len(passes))
     loops = control(Opcode.LOOP, lane, block, AFTER, offset=lengths, bytes=passes[block])
-    stay = np.concatenate([layers, kept]) if len(layers) else kept
-    return [stay, strided, *([] if launched else [loops])]
-
-
-def _kept(lines: Array, mask: Array) -> Array:
-    """With no copy if all are kept: in a large graph, fresh memory takes longer than the work in it."""
-    return lines if mask.all() else lines.compress(mask)
+    return [np.concatenate([layers, kept]), strided, *([] if launched else [loops])]
 
 
 def _roll_strides(lines: Array) -> tuple[Array, Array]:
@@ -48,14 +42,13 @@ def _roll_strides(lines: Array) -> tuple[Array, Array]:
     group = np.repeat(np.arange(len(starts)), lengths)
     twin = np.maximum(np.arange(len(lines)) - lengths[group], 0)  # the same line of the task before
 
-    code = lines["code"]
-    step = code["offset"].astype(int) - code["offset"][twin]
-    alike = np.where(code["opcode"] < Opcode.COMPUTE, step >= 0, step == 0)
-    for column in lines["lane"], lines["block"], lines["label"], code["bytes"]:
-        alike &= column == column[twin]
-    ours, theirs = (lines.take(at)["code"] for at in (np.flatnonzero(alike), twin[alike]))
-    ours["offset"] = theirs["offset"]
-    alike[alike.copy()] = ours == theirs
+    rest = lines["code"].copy()
+    step = rest["offset"].astype(int) - rest["offset"][twin]
+    rest["offset"] = 0
+    words = rest.view(np.uint64).reshape(len(rest), -1)
+    alike = (words == words[twin]).all(1) & np.where(rest["opcode"] < Opcode.COMPUTE, step >= 0, step == 0)
+    for key in "lane", "block", "label":
+        alike &= lines[key] == lines[key][twin]
     follows = np.logical_and.reduceat(alike, starts) & (np.diff(lengths, prepend=0) == 0)
     steady = np.logical_and.reduceat(step == step[twin], starts)
     heads = np.flatnonzero(~follows | np.roll(follows, 1) & ~steady)
@@ -69,7 +62,7 @@ def _roll_strides(lines: Array) -> tuple[Array, Array]:
     loops = control(Opcode.LOOP, last["lane"], last["block"], BODY, offset=lengths[heads], bytes=counts)
     loops["order"], loops["task"] = last["order"], last["task"]
     folded[heads] = False
-    return _kept(lines, ~folded[group]), loops
+    return lines[~folded[group]], loops
 
 
 def unroll(body: Array, passes: Array, launches: Array, sms: int) -> Array:

@@ -19,10 +19,9 @@ BEFORE, BODY, AFTER = range(3)  # the parts of a block
 
 
 def control(opcode: isa.Opcode, lane: Array, block: Array | int, part: int, **fields: Array | int) -> Array:
-    line = np.zeros(1, LINE)
-    line["part"], line["label"], line["code"] = part, -1, isa.instructions([{"opcode": opcode}])
-    lines = line.repeat(len(lane))
-    lines["lane"], lines["block"] = lane, block
+    lines = np.zeros(len(lane), LINE)
+    lines["lane"], lines["block"], lines["part"], lines["label"] = lane, block, part, -1
+    lines["code"] = isa.instructions([{"opcode": opcode}])
     for name, values in fields.items():
         lines["code"][name] = values
     return lines
