@@ -1,6 +1,6 @@
 """One decoding step at batch 1 and context 128: the engine, the memory floor and tuned PyTorch, in one run.
 
-python -m benchmarks.decode [MODEL ...] [--out FILE.json]
+python -m benchmarks.decode [MODEL ...] [--agreement SHARE] [--out FILE.json]
 """
 
 import argparse
@@ -22,7 +22,7 @@ from vdcores.graph.graph import Graph
 from vdcores.graph.tensor import Array
 from vdcores.models.config import ModelConfig
 
-_AGREEMENT = 0.1  # of the logits' norm: two bf16 evaluations differ by 0.04 to 0.07, unrelated logits by 1.4
+_AGREEMENT = 0.06  # of the logits' norm: on MODELS, two bf16 evaluations differ by 0.04 to 0.05
 _BACK_TO_BACK = 20
 
 
@@ -46,7 +46,7 @@ def kernels_us(name: str) -> float:
         return float(np.median(machine.latencies_us(REPEATS, cold=True)))
 
 
-def peer(name: str, expected: Array) -> dict[str, float]:
+def peer(name: str, expected: Array, agreement: float) -> dict[str, float]:
     """The peer gets the better of two timings: the engine's own method, and replays back to back."""
     scenario = load(name)
     graph = scenario.graph()
@@ -55,7 +55,7 @@ def peer(name: str, expected: Array) -> dict[str, float]:
     replay, logits = model.tuned()
     replay()
     difference = float(np.linalg.norm(logits.float().cpu().numpy() - expected) / np.linalg.norm(expected))
-    if not difference < _AGREEMENT:
+    if not difference < agreement:
         raise SystemExit(f"{name}: the engine's logits and the peer's differ by {difference:.3f}")
     alone = floor.time_us(replay, REPEATS, cold=True)
     queued = floor.time_us(lambda: [replay() for _ in range(_BACK_TO_BACK)], 3, cold=False) / _BACK_TO_BACK
@@ -65,6 +65,7 @@ def peer(name: str, expected: Array) -> dict[str, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", default=MODELS)
+    parser.add_argument("--agreement", type=float, default=_AGREEMENT, help="how far the logits may differ")
     parser.add_argument("--out", type=Path)
     arguments = parser.parse_args()
     torch.set_grad_enabled(False)
@@ -75,7 +76,7 @@ def main() -> None:
         (default, logits), (bf16, bf16_logits) = engine(name, "auto"), engine(name, "bf16")
         if not np.array_equal(logits, bf16_logits):
             raise SystemExit(f"{name}: packing changes the logits")
-        baselines = {"kernels_us": kernels_us(name)} | peer(name, logits)
+        baselines = {"kernels_us": kernels_us(name)} | peer(name, logits, arguments.agreement)
         results[name] = {"auto": default | baselines, "bf16": bf16 | baselines}
         save(results, arguments.out)
         gc.collect()

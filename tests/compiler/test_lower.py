@@ -74,8 +74,13 @@ def wide(rows, columns):
         (chain(), {"operator_granularity": {"y9": 4096}}, "no operator 'y9'"),
         (
             chain(),
-            {"granularity": 16384, "buffer": 8192},
-            "buffer is 8192 bytes, but must be from 1\\d+ .a tile",
+            {"granularity": 16384, "buffer": 8192, "weights": "bf16"},
+            "buffer is 8192 bytes, but must be from 16384",
+        ),
+        (
+            chain(),
+            {"granularity": 16384, "buffer": 8192, "weights": "packed"},
+            "buffer is 8192 bytes, but must be from 12416",
         ),
         (chain(), {"granularity": 16384, "in_flight": 8192}, "must hold a tile of 16384"),
         (chain(), {"buffer": 2**20}, "buffer is 1048576 bytes"),
