@@ -6,7 +6,7 @@ import pytest
 from tests.workloads import compiled, small_decoder
 
 from vdcores import runner
-from vdcores.backends.cuda.headers import routines_header
+from vdcores.backends.cuda.routines import routines_header
 from vdcores.formats.load import load
 
 jit = pytest.importorskip("vdcores.backends.cuda.jit")

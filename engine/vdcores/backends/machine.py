@@ -121,6 +121,10 @@ class Machine(ABC):
         words = ROWS.pack(values.astype(tensor.dtype, order="C").view(np.uint16), np).ravel()
         self.memory[number].view(np.uint16)[: len(words)] = self.xp.asarray(words)
 
+    def bind(self, buffer: int, stored: Array) -> None:
+        """Later steps use these bytes, which are the caller's and in the buffer's layout, in its place."""
+        self.memory[buffer] = stored
+
     def read(self, name: str) -> Array:
         outputs = self.program.symbols.outputs
         if name not in outputs:

@@ -1,4 +1,4 @@
-"""The C++ that is generated from the Python side: the instruction set, and a program's dispatch switch."""
+"""The C++ that is generated from the Python side: the instruction set and the kernel's argument."""
 
 import dataclasses
 from enum import Enum
@@ -7,9 +7,7 @@ from typing import Any
 import numpy as np
 
 from vdcores.compiler import isa
-from vdcores.compiler.isa import Routine
-from vdcores.compiler.program import SharedMemory
-from vdcores.graph.tensor import BF16, F32, I32
+from vdcores.compiler.program import Program, SharedMemory
 from vdcores.ops import base
 
 # The kernel's one argument.
@@ -38,7 +36,6 @@ _CONSTANTS = {
     ),
     base: ("COMPUTE_WARPS", "EXCHANGE_BYTES", "SUMS_AT_ONCE"),
 }
-_TYPES = {BF16: "bf16", F32: "float", I32: "int"}
 
 
 def isa_header() -> str:
@@ -58,29 +55,10 @@ def isa_header() -> str:
     )
 
 
-def routines_header(routines: tuple[Routine, ...]) -> str:
-    """Only numbers and the names of op classes reach the source, never a user's text."""
-    modules = sorted({type(routine.op).__module__.rpartition(".")[2] for routine in routines})
-    cases = [
-        f"CASE({n}, {type(routine.op).__name__}<Constants{n}>, {routine.rows}, {int(routine.streams)})"
-        for n, routine in enumerate(routines)
-    ]
-    return "\n".join(
-        [
-            *(f'#include "ops/{module}.cuh"' for module in modules),
-            *(_constants(number, routine) for number, routine in enumerate(routines)),
-            f"#define FOR_EACH_ROUTINE(CASE) {' '.join(cases)}\n",
-        ]
-    )
-
-
-def _constants(number: int, routine: Routine) -> str:
-    members = [f"using T{at} = {_TYPES[dtype]};" for at, dtype in enumerate(routine.dtypes)]
-    for field in dataclasses.fields(routine.op):
-        kind, value = field.type, getattr(routine.op, field.name)
-        assert kind in (bool, int, float) and isinstance(kind, type)
-        members.append(f"static constexpr {kind.__name__} {field.name} = {str(kind(value)).lower()};")
-    return f"struct Constants{number} {{ {' '.join(members)} }};"
+def macros(program: Program) -> dict[str, int]:
+    """The parts of the kernel that this program needs. The others would only slow its dispatch down."""
+    tile_by_tile = (program.instructions["flags"] & isa.Flag.MORE.value).any()
+    return {"TILE_BY_TILE": tile_by_tile, "CACHE_CODE": program.shared.caches_code}
 
 
 def _enum(prefix: str, members: type[Enum]) -> str:

@@ -10,8 +10,8 @@ from cupy_backends.cuda.libs import nvrtc
 from platformdirs import user_cache_path
 
 from vdcores.backends.cuda.device import COMPUTE_CAPABILITY
-from vdcores.backends.cuda.headers import isa_header, routines_header
-from vdcores.compiler.isa import Flag
+from vdcores.backends.cuda.headers import isa_header, macros
+from vdcores.backends.cuda.routines import routines_header
 from vdcores.compiler.program import Program
 from vdcores.errors import RunError
 from vdcores.paths import data_folder
@@ -37,10 +37,7 @@ class Cubin:
 def compile_engine(program: Program, trace: bool) -> Cubin:
     """The kernel with the ops that this program uses. Sizes, tiles and SM counts are not in it."""
     headers = {"isa.h": isa_header(), "routines.h": routines_header(program.symbols.routines)}
-    tile_by_tile = (program.instructions["flags"] & Flag.MORE.value).any()
-    return compile_file(
-        "engine.cu", headers, TRACE=trace, TILE_BY_TILE=tile_by_tile, CACHE_CODE=program.shared.caches_code
-    )
+    return compile_file("engine.cu", headers, TRACE=trace, **macros(program))
 
 
 def compile_file(name: str, generated: dict[str, str], **macros: int) -> Cubin:

@@ -68,6 +68,11 @@ class CudaMachine(Machine):
         """Whether a step has given up. It waits for nothing."""
         return bool(self._stalls.any())
 
+    def bind(self, buffer: int, stored: cp.ndarray) -> None:
+        if "_argument" in vars(self) and stored.data.ptr != cp.asarray(self.memory[buffer]).data.ptr:
+            self._buffers[buffer] = stored.data.ptr
+        super().bind(buffer, stored)
+
     def index_values(self, name: str) -> Array:
         """An index in device memory. After a kernel has written to it, call `fetch_indices`."""
         symbols = self.program.symbols
