@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from vdcores.formats.micro_op_schema import KEYS
+from vdcores.ops import binary, unary
 from vdcores_app.assembly.items import SYNTHETIC
 
 
@@ -46,6 +47,11 @@ PLACING = (
 )
 
 TYPES = {
+    **{name: Type(f"{name}(x), of each element.", name) for name in unary.FUNCTIONS},
+    **{
+        name: Type(f"{name}(a, b), of each pair. One may be a weight vector.", name)
+        for name in binary.FUNCTIONS
+    },
     "input": Type(
         "Activations that are there before the step, a row for each sequence.", "x", _shape(1, 1024)
     ),
@@ -74,6 +80,18 @@ TYPES = {
     "load_tiles": Type("Streams rows of a weight matrix, tile by tile, to one linear.", "tiles", (_ROWS,)),
     "linear": Type("A matrix-vector product: x times the weight's rows, plus any bias.", "matvec"),
     "rms_norm": Type("Scales x to unit root mean square, then by a weight vector.", "norm", (_EPS,)),
+    "layer_norm": Type("Gives x mean 0 and variance 1, then any weight and bias.", "norm", (_EPS,)),
+    "softmax": Type("Turns each row into shares that add up to 1.", "softmax"),
+    "affine": Type(
+        "x times a number, plus another.",
+        "scaled",
+        (Field("scale", "Scale", hint="1"), Field("shift", "Shift", hint="0")),
+    ),
+    "clamp": Type(
+        "Keeps x between two numbers.",
+        "clamped",
+        (Field("low", "Lowest", hint="any"), Field("high", "Highest", hint="any")),
+    ),
     "add": Type("a + b.", "sum"),
     "silu_mul": Type("silu(gate) times up.", "gated"),
     "copy": Type("x as it is.", "copy"),
@@ -93,7 +111,20 @@ TENSOR_TYPES = {
 }
 OP_TYPES = {
     "micro_ops": ("load", "load_tiles", "linear", "rms_norm", "add", "silu_mul", "copy", "store", SYNTHETIC),
-    "graph": ("linear", "rms_norm", "add", "silu_mul", "copy", "embedding", "rope", "attention", "argmax"),
+    "graph": (
+        *(
+            "linear",
+            "rms_norm",
+            "layer_norm",
+            "silu_mul",
+            "copy",
+            "embedding",
+            "rope",
+            "attention",
+            "softmax",
+        ),
+        *("argmax", *binary.FUNCTIONS, "affine", "clamp", *unary.FUNCTIONS),
+    ),
 }
 
 _SEPARATORS = {"shape": " x ", "rows": ":", "columns": ":", "values": " "}

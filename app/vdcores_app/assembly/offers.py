@@ -6,12 +6,14 @@ from vdcores_app.assembly.items import Item, operands
 _TENSORS = {"load": ("input", "result", "weight"), "load_tiles": ("weight",), "store": ("result",)}
 _TENSOR_OPERANDS = {
     "weight": ("weight",),
+    "optional weight": ("weight",),
     "optional bias": ("weight",),
     "table": ("weight", "table"),
     "cache": ("cache",),
     "index": ("index",),
     "position": ("index",),
 }
+_PAIR = ("a", "b")  # either may be a weight vector
 
 # For a first matrix-vector product: the type that is still missing, and what to say about it.
 _STEPS = {
@@ -35,7 +37,10 @@ def tensor_choices(draft: Draft, type: str) -> list[str]:
 def operand_choices(draft: Draft, operand: str) -> list[str]:
     used = {name for op in draft.ops for name in op.inputs}
     fitting = [item for item in reversed(draft.items) if _fits(draft.form, item, operand)]
-    return [item.name for item in sorted(fitting, key=lambda item: (len(item.scope), item.name in used))]
+    fitting.sort(
+        key=lambda item: (item.type == "weight" and operand in _PAIR, len(item.scope), item.name in used)
+    )
+    return [item.name for item in fitting]
 
 
 def offered_inputs(draft: Draft, type: str) -> list[str | None]:
@@ -57,8 +62,9 @@ def next_step(draft: Draft) -> tuple[str, str] | None:
 
 def _fits(form: str, item: Item, operand: str) -> bool:
     if form == "graph":
-        types = _TENSOR_OPERANDS.get(operand)
-        return item.type in types if types else item.type == "input" or not item.is_tensor
+        if types := _TENSOR_OPERANDS.get(operand):
+            return item.type in types
+        return item.type == "input" or not item.is_tensor or (item.type == "weight" and operand in _PAIR)
     if operand == "weight tiles":
         return item.type == "load_tiles"
     return not item.is_tensor and item.type not in ("load_tiles", "store", "synthetic")

@@ -13,17 +13,20 @@ from vdcores.graph.graph import Graph
 from vdcores.graph.tensor import BF16, F32, Tensor
 from vdcores.models.decoder import seeded_indices
 from vdcores.models.rope import RopeParameters, rope_table
+from vdcores.ops import binary, unary
 from vdcores.settings import Settings
 from vdcores.validation import PlacedError, suggestion, within
 
 Spec = TypeVar("Spec")
 
-OPERANDS = {
-    "add": ("a", "b"),
+OPERANDS: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys(binary.FUNCTIONS, ("a", "b")),
+    **dict.fromkeys((*unary.FUNCTIONS, "affine", "clamp", "softmax"), ("x",)),
     "argmax": ("x",),
     "attention": ("q", "k", "v", "cache", "position"),
     "copy": ("x",),
     "embedding": ("table", "index"),
+    "layer_norm": ("x", "optional weight", "optional bias"),
     "linear": ("x", "weight", "optional bias"),
     "repeat": ("x",),
     "rms_norm": ("x", "weight"),
@@ -111,11 +114,12 @@ class GraphReader:
         inputs = self._operands(step)
         if isinstance(step, schema.RepeatSpec):
             return self._builder.repeat(step.count, partial(self._one_pass, step), inputs[0])
-        options: dict[str, object] = {}
+        if isinstance(step, schema.FunctionSpec) and not hasattr(self._builder, step.op):
+            apply = getattr(self._builder, "unary" if step.op in unary.FUNCTIONS else "binary")
+            return apply(step.name, *inputs, step.op)
+        options = step.model_dump(exclude={"name", "op", "inputs"}, exclude_none=True)
         if isinstance(step, schema.LinearSpec):
             options["dtype"] = F32 if step.dtype == "fp32" else BF16
-        elif isinstance(step, schema.RmsNormSpec):
-            options["eps"] = step.eps
         return getattr(self._builder, step.op)(step.name, *inputs, **options)
 
     def _operands(self, step: schema.Step) -> list[Tensor]:

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Mapping
-from typing import Annotated, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import Field, ValidatorFunctionWrapHandler, WrapValidator, model_validator
 
 from vdcores.models.config import MAX_HEAD_DIM, MAX_LAYERS, Width
+from vdcores.ops import binary, unary
 from vdcores.settings import MAX_BATCH, MAX_CONTEXT
 from vdcores.validation import Record, Whole
 
@@ -37,6 +38,11 @@ Positions = Annotated[
 ]
 HeadDim = Annotated[Whole, Field(ge=4, le=MAX_HEAD_DIM, multiple_of=4)]
 Number = Annotated[float, Field(ge=-1e30, le=1e30)]
+
+if TYPE_CHECKING:
+    Function = str
+else:
+    Function = Literal[*unary.FUNCTIONS, *binary.FUNCTIONS]
 
 
 class _Shaped(Record):
@@ -104,7 +110,23 @@ class _Step(Record):
 
 
 class PlainOpSpec(_Step):
-    op: Literal["add", "argmax", "attention", "copy", "embedding", "rope", "silu_mul"]
+    op: Literal["argmax", "attention", "copy", "embedding", "rope", "silu_mul", "softmax"]
+
+
+class FunctionSpec(_Step):
+    op: Function
+
+
+class AffineSpec(_Step):
+    op: Literal["affine"]
+    scale: Number = 1.0
+    shift: Number = 0.0
+
+
+class ClampSpec(_Step):
+    op: Literal["clamp"]
+    low: Number | None = None
+    high: Number | None = None
 
 
 class LinearSpec(_Step):
@@ -112,8 +134,8 @@ class LinearSpec(_Step):
     dtype: Literal["bf16", "fp32"] = "bf16"
 
 
-class RmsNormSpec(_Step):
-    op: Literal["rms_norm"]
+class NormSpec(_Step):
+    op: Literal["rms_norm", "layer_norm"]
     eps: float = Field(1e-5, ge=0, le=1)
 
 
@@ -132,7 +154,10 @@ class RepeatSpec(Scope, _Step):
     count: Annotated[Whole, Field(ge=1, le=MAX_LAYERS)]
 
 
-Step = Annotated[PlainOpSpec | LinearSpec | RmsNormSpec | RepeatSpec, Field(discriminator="op")]
+Step = Annotated[
+    PlainOpSpec | FunctionSpec | AffineSpec | ClampSpec | LinearSpec | NormSpec | RepeatSpec,
+    Field(discriminator="op"),
+]
 TableSpec = Annotated[RopeTableSpec | ValuesTableSpec, Field(discriminator="kind")]
 
 

@@ -1,6 +1,6 @@
 """Writing a graph as ordinary Python."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,6 +10,9 @@ from vdcores import ops
 from vdcores.errors import InputError
 from vdcores.graph.graph import Block, Carry, Graph, Node
 from vdcores.graph.tensor import BF16, F32, I32, Array, Role, Tensor
+from vdcores.ops import binary, unary
+from vdcores.ops.affine import LARGEST
+from vdcores.validation import suggestion
 
 
 class Builder:
@@ -73,6 +76,21 @@ class Builder:
         """Normalises each run of as many columns as the weight has: a whole row, or each head."""
         return self.apply(name, ops.RmsNorm(weight.columns, eps), x, weight)
 
+    def layer_norm(
+        self,
+        name: str,
+        x: Tensor,
+        weight: Tensor | None = None,
+        bias: Tensor | None = None,
+        eps: float = 1e-5,
+    ) -> Tensor:
+        """Gives each row mean 0 and variance 1, then scales it by the weight and adds the bias."""
+        op = ops.LayerNorm(x.columns, eps, has_weight=weight is not None, has_bias=bias is not None)
+        return self.apply(name, op, x, *filter(None, (weight, bias)))
+
+    def softmax(self, name: str, x: Tensor) -> Tensor:
+        return self.apply(name, ops.Softmax(x.columns), x)
+
     def rope(self, name: str, x: Tensor, angles: Tensor) -> Tensor:
         """Rotates each head. `angles` is fp32 (sequences, head_dim): the cosines, then the sines."""
         return self.apply(name, ops.Rope(angles.columns), x, angles)
@@ -88,7 +106,50 @@ class Builder:
         return self.apply(name, ops.SiluMul(), gate, up)
 
     def add(self, name: str, a: Tensor, b: Tensor) -> Tensor:
-        return self.apply(name, ops.Add(), a, b)
+        if a.shape == b.shape and a.dtype == b.dtype == BF16:
+            return self.apply(name, ops.Add(), a, b)
+        return self.binary(name, a, b, "add")
+
+    def sub(self, name: str, a: Tensor, b: Tensor) -> Tensor:
+        return self.binary(name, a, b, "sub")
+
+    def mul(self, name: str, a: Tensor, b: Tensor) -> Tensor:
+        return self.binary(name, a, b, "mul")
+
+    def div(self, name: str, a: Tensor, b: Tensor) -> Tensor:
+        return self.binary(name, a, b, "div")
+
+    def binary(self, name: str, a: Tensor, b: Tensor, function: str) -> Tensor:
+        """One of `ops.binary.FUNCTIONS`. Either operand may be one row, such as a weight vector."""
+        op = ops.Binary(_number(function, binary.FUNCTIONS), binary.is_row(a), binary.is_row(b))
+        return self.apply(name, op, a, b)
+
+    def unary(self, name: str, x: Tensor, function: str) -> Tensor:
+        """One of `ops.unary.FUNCTIONS`, of each element."""
+        return self.apply(name, ops.Unary(_number(function, unary.FUNCTIONS)), x)
+
+    def gelu(self, name: str, x: Tensor, tanh: bool = False) -> Tensor:
+        """Exact, or with `tanh` the usual approximation."""
+        return self.unary(name, x, "gelu_tanh" if tanh else "gelu")
+
+    def relu(self, name: str, x: Tensor) -> Tensor:
+        return self.unary(name, x, "relu")
+
+    def silu(self, name: str, x: Tensor) -> Tensor:
+        return self.unary(name, x, "silu")
+
+    def sigmoid(self, name: str, x: Tensor) -> Tensor:
+        return self.unary(name, x, "sigmoid")
+
+    def tanh(self, name: str, x: Tensor) -> Tensor:
+        return self.unary(name, x, "tanh")
+
+    def affine(self, name: str, x: Tensor, scale: float = 1.0, shift: float = 0.0) -> Tensor:
+        """x * scale + shift."""
+        return self.apply(name, ops.Affine(float(scale), float(shift)), x)
+
+    def clamp(self, name: str, x: Tensor, low: float = -LARGEST, high: float = LARGEST) -> Tensor:
+        return self.apply(name, ops.Clamp(float(low), float(high)), x)
 
     def argmax(self, name: str, x: Tensor) -> Tensor:
         """The first column that holds each row's largest value: int32 (sequences, 1)."""
@@ -145,3 +206,9 @@ class Builder:
             raise InputError(f"'{tensor.name}' has shape {tensor.shape}; every size must be at least 1")
         self._tensors[tensor.name] = tensor
         return tensor
+
+
+def _number(function: str, functions: Mapping[str, object]) -> int:
+    if function not in functions:
+        raise InputError(f"there is no function '{function}'; {suggestion(function, functions)}")
+    return list(functions).index(function)

@@ -1,0 +1,29 @@
+#pragma once
+#include "op.cuh"
+
+enum class BinaryFunction { add, sub, mul, div, maximum, minimum };
+
+template <class P>
+struct Binary : Op {
+  Matrix<typename P::T0> out = operand<typename P::T0>(0);
+  Matrix<typename P::T1> a = operand<typename P::T1>(1);
+  Matrix<typename P::T2> b = operand<typename P::T2>(2);
+
+  DEVICE void finish() {
+    for_each(out.rows, out.columns,
+             [&](int r, int c) { out[r][c] = of(a[P::a_is_row ? 0 : r][c], b[P::b_is_row ? 0 : r][c]); });
+  }
+
+  DEVICE float of(float u, float v) const {
+    using F = BinaryFunction;
+    switch (F(P::function)) {
+      case F::add: return u + v;
+      case F::sub: return u - v;
+      case F::mul: return u * v;
+      case F::div: return __fdividef(u, v);
+      case F::maximum: return u > v || u != u ? u : v;  // fmaxf would hide a NaN
+      case F::minimum: return u < v || u != u ? u : v;
+    }
+    __builtin_unreachable();
+  }
+};

@@ -1,0 +1,53 @@
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from vdcores.graph.tensor import BF16, F32, Array, Role, Tensor
+from vdcores.ops import base
+from vdcores.ops.base import Access, Held, Op, Region, Result
+
+# In the order of `BinaryFunction` in cuda/ops/binary.cuh.
+FUNCTIONS: dict[str, Callable[[Array, Array], Array]] = {
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "div": np.divide,
+    "maximum": np.maximum,
+    "minimum": np.minimum,
+}
+
+
+def is_row(tensor: Tensor) -> bool:
+    return tensor.shape[:-1] in ((), (1,))
+
+
+@dataclass(frozen=True)
+class Binary(Op):
+    """A function of each pair of elements. An operand with one row serves every sequence."""
+
+    function: int  # its place in FUNCTIONS
+    a_is_row: bool
+    b_is_row: bool
+
+    @property
+    def mnemonic(self) -> str:  # type: ignore[override]
+        return list(FUNCTIONS)[self.function]
+
+    def result(self, *inputs: Tensor) -> Result:
+        a, b = inputs
+        full, other = (b, a) if len(a.shape) == 1 or (self.a_is_row and not self.b_is_row) else (a, b)
+        base.require_activations(full, dtypes=(BF16, F32))
+        if len(other.shape) == 1:
+            base.require_role(other, Role.WEIGHT)
+        else:
+            base.require_activations(other, dtypes=(BF16, F32))
+        base.require_shape(other, *(other.shape if is_row(other) else full.shape)[:-1], full.columns)
+        return full.shape, F32 if F32 in (a.dtype, b.dtype) else BF16
+
+    def apply(self, *inputs: Array) -> Array:
+        with np.errstate(all="ignore"):  # infinities and NaN are results, as on the GPU
+            return FUNCTIONS[self.mnemonic](*inputs)
+
+    def reads(self, inputs: tuple[Tensor, ...], region: Region) -> list[Access]:
+        return [Held.vector(x, region.columns) if is_row(x) else Held(x, region) for x in inputs]

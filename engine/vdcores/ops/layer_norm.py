@@ -1,0 +1,48 @@
+from dataclasses import dataclass
+
+import numpy as np
+
+from vdcores.graph.tensor import BF16, Array, Role, Tensor
+from vdcores.ops import base
+from vdcores.ops.base import Access, Fusion, Held, Op, Region, Result
+
+
+@dataclass(frozen=True)
+class LayerNorm(Op):
+    """Its operands are x, then whichever of the weight and the bias it has."""
+
+    mnemonic = "layer_norm"
+    fusion = Fusion.RECOMPUTE
+
+    width: int
+    eps: float
+    has_weight: bool
+    has_bias: bool
+
+    def result(self, *inputs: Tensor) -> Result:
+        x, *vectors = inputs
+        base.require_activations(x)
+        for vector in vectors:
+            base.require_role(vector, Role.WEIGHT)
+            base.require_shape(vector, self.width)
+        base.require(0 <= self.eps < 1e30, f"eps is {self.eps}, but must be a small number, 0 or more")
+        return x.shape, BF16
+
+    def apply(self, *inputs: Array) -> Array:
+        x = inputs[0] - inputs[0].mean(-1, keepdims=True)
+        weight, bias = inputs[1] if self.has_weight else 1, inputs[-1] if self.has_bias else 0
+        return x / np.sqrt((x * x).mean(-1, keepdims=True) + self.eps) * weight + bias
+
+    @property
+    def unit(self) -> int:
+        return self.width
+
+    def reads(self, inputs: tuple[Tensor, ...], region: Region) -> list[Access]:
+        x, *vectors = inputs
+        return [Held(x, region), *map(Held.vector, vectors)]
+
+    def scratch_bytes(self, region: Region) -> int:
+        return base.EXCHANGE_BYTES
+
+    def cycles(self, elements: Array) -> Array:
+        return 700 * np.maximum(elements / self.width, 1) + elements / 4

@@ -1,0 +1,39 @@
+from dataclasses import dataclass
+
+import numpy as np
+
+from vdcores.graph.tensor import BF16, F32, Array, Tensor
+from vdcores.ops import base
+from vdcores.ops.base import Fusion, Op, Region, Result
+
+
+@dataclass(frozen=True)
+class Softmax(Op):
+    """Over each row, and each row is a task."""
+
+    mnemonic = "softmax"
+    fusion = Fusion.ALONE
+    one_unit_a_task = True
+
+    width: int
+
+    def result(self, *inputs: Tensor) -> Result:
+        (x,) = inputs
+        base.require_activations(x, dtypes=(BF16, F32))
+        return x.shape, x.dtype
+
+    def apply(self, *inputs: Array) -> Array:
+        (x,) = inputs
+        with np.errstate(invalid="ignore"):  # a row of nothing but -inf gives NaN
+            powers = np.exp(x - x.max(-1, keepdims=True))
+        return powers / powers.sum(-1, keepdims=True)
+
+    @property
+    def unit(self) -> int:
+        return self.width
+
+    def scratch_bytes(self, region: Region) -> int:
+        return base.EXCHANGE_BYTES
+
+    def cycles(self, elements: Array) -> Array:
+        return 700 + elements / 3
