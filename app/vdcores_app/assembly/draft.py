@@ -9,6 +9,7 @@ import networkx as nx
 
 from vdcores.errors import InputError, RunError
 from vdcores.formats.load import uploaded
+from vdcores.formats.onnx_import import OnnxScenario
 from vdcores.formats.scenario import Scenario, ScenarioFile
 from vdcores.formats.source import Source
 from vdcores.formats.yaml_dialect import as_yaml
@@ -44,13 +45,14 @@ class _Unblamed(Source):
 class Draft:
     document: Document
     typed: str | None = None  # the text that it came from, with its comments
+    imported: OnnxScenario | None = None  # which has weights that the document cannot hold
 
     @classmethod
     def of(cls, scenario: Scenario) -> Self:
         document = scenario.brief_document()
         if scenario.settings.gpu not in PROFILES:  # a path, which only the shell may name
             del document["settings"]["gpu"]
-        return cls(document)
+        return cls(document, imported=scenario if isinstance(scenario, OnnxScenario) else None)
 
     @classmethod
     def from_text(cls, text: str, filename: str = "text") -> Self:
@@ -95,7 +97,7 @@ class Draft:
         if self.form != "model" and not self.ops:
             return None
         try:
-            return self._cycle() or _runnable(self.document)
+            return self.imported or self._cycle() or _runnable(self.document)
         except (InputError, RunError) as error:
             return self._located(error)
 

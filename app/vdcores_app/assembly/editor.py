@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from vdcores.errors import InputError
@@ -44,7 +44,7 @@ class Editor:
     def open(self, make: Callable[[], Draft], file: str | None = None) -> None:
         with self.attempt():
             draft, self.file = make(), file
-            self._advance(draft)
+            self._advance(replace(draft, imported=None))  # what is edited and saved has seeded weights
 
     def apply(self, edit: Callable[..., Document], *arguments: Any) -> None:
         with self.attempt():

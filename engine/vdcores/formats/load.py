@@ -12,6 +12,7 @@ from vdcores.formats.foreign.importer import import_graph
 from vdcores.formats.foreign.network import Network
 from vdcores.formats.foreign.node_link import read_node_link
 from vdcores.formats.foreign.table import read_table
+from vdcores.formats.onnx_import import MAX_ONNX_BYTES, ONNX_SUFFIX, OnnxSource, read_onnx
 from vdcores.formats.profiler import is_trace
 from vdcores.formats.scenario import FORMS, Scenario
 from vdcores.formats.source import Source, check_length, read_bytes
@@ -29,7 +30,7 @@ _GRAPH_READERS = {
     ".csv": read_table,
     ".tsv": read_table,
 }
-SUFFIXES = (".yaml", ".yml", ".json", *_GRAPH_READERS)
+SUFFIXES = (".yaml", ".yml", ".json", ONNX_SUFFIX, *_GRAPH_READERS)
 _MAP = "map."
 
 
@@ -52,6 +53,8 @@ def load(file: str | Path, mapping: Mapping[str, str] | None = None) -> Scenario
             f"'{file}' is not a file or a built-in scenario; {suggestion(file, builtin_names())}"
         )
     name = _folder_name(path.parent) if path.name == CONFIG_FILE else _file_name(path.name)
+    if path.suffix.lower() == ONNX_SUFFIX:
+        return _scenario(read_onnx(read_bytes(path, MAX_ONNX_BYTES), str(path), path.parent), name, mapping)
     return _scenario(read(read_bytes(path), str(path)), name, mapping)
 
 
@@ -71,6 +74,8 @@ def read(content: bytes, filename: str) -> Source | Network:
     if suffix in _GRAPH_READERS:
         check_length(content, filename)
         return _GRAPH_READERS[suffix](content, filename)
+    if suffix == ONNX_SUFFIX:
+        return read_onnx(content, filename)
     if suffix not in SUFFIXES:
         raise InputError(f"{filename}: this kind of file is not read; give one of {', '.join(SUFFIXES)}")
     source = Source.parse(content, filename)
@@ -97,6 +102,8 @@ def _scenario(contents: Source | Network, name: str, mapping: Mapping[str, str] 
     if isinstance(contents, Network):
         return import_graph(contents, name, mapping or {})
     _refuse_mapping(mapping, contents.name)
+    if isinstance(contents, OnnxSource):
+        return contents.scenario(name)
     if contents.data.keys() & {"model_type", "architectures", "hidden_size"}:
         return Scenario.from_config(contents, name)
     if not contents.data.keys() & {"version", *FORMS}:
