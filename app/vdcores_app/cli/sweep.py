@@ -38,6 +38,10 @@ def sweep(
     ] = None,
     traces: Annotated[bool, typer.Option("--traces", help="Also keep a .vdrun of each point.")] = False,
     fresh: Annotated[bool, typer.Option("--fresh", help="Run the points that are already kept too.")] = False,
+    cluster: Annotated[
+        str | None,
+        typer.Option(metavar="ADDRESS", help="A Dask scheduler, or 'local' for all of this machine's GPUs."),
+    ] = None,
     sets: Sets = None,
     device: Device = 0,
     as_json: Json = False,
@@ -48,7 +52,15 @@ def sweep(
         from vdcores.sweep import sweep as run_sweep
 
         result = run_sweep(
-            scenario, grid, backend.value, device, folder=out, traces=traces, fresh=fresh, on_point=_progress
+            scenario,
+            grid,
+            backend.value,
+            device,
+            folder=out,
+            traces=traces,
+            fresh=fresh,
+            on_point=_progress,
+            cluster=cluster,
         )
     if as_json:
         points = [_as_json(result, point) for point in result.points]

@@ -2,21 +2,26 @@
 
 import itertools
 import math
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
+from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from vdcores import runner
 from vdcores.analysis.compare import difference
-from vdcores.analysis.run import Backend, Run, Summary
-from vdcores.backends import choose_backend, open_machine
-from vdcores.backends.machine import Machine
+from vdcores.analysis.run import Run, Summary
+from vdcores.backends import choose_backend
 from vdcores.errors import InputError, RunError
 from vdcores.formats.scenario import Scenario
+from vdcores.sweep.bench import Bench, Job, Outcome
 from vdcores.sweep.index import Index, IndexedPoint, read_index
 from vdcores.sweep.store import Store, default_folder
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+    from vdcores.sweep.cluster import Cluster
 
 MAX_POINTS = 4096
 
@@ -57,19 +62,31 @@ def sweep(
     traces: bool = False,
     fresh: bool = False,
     on_point: Callable[[Point, int, int], None] | None = None,
+    cluster: "Client | str | None" = None,
 ) -> Sweep:
     """Each result is put in `folder` as it comes, and unless `fresh`, one that is there is not run again.
 
     `on_point` gets each point, how many are done, and how many there are. Raises if no point can run.
+    `cluster` is a Dask client, a scheduler's address, or "local" for a worker on each of this machine's GPUs.
     """
-    grid, chosen = combinations(over), choose_backend(backend, device)
-    _check_keys(scenario, over, chosen)
-    store, points = Store(folder or default_folder(scenario, list(over)), chosen, device, traces), []
-    with closing(_Bench(chosen, device)) as bench:
-        for settings in grid:
-            points.append(_point(scenario, settings, bench, store, fresh))
-            if on_point:
-                on_point(points[-1], len(points), len(grid))
+    grid, folder = combinations(over), folder or default_folder(scenario, list(over))
+    _check_keys(scenario, over)
+    finished: dict[int, Point] = {}
+
+    def done(number: int, point: Point) -> None:
+        finished[number] = point
+        if on_point:
+            on_point(point, len(finished), len(grid))
+
+    with _workplace(scenario, backend, device, cluster) as bench:
+        if bench.backend == "cuda" and "gpu" in over:
+            raise InputError(
+                "gpu names the simulator's profile, and cannot be swept on cuda; use the sim back end"
+            )
+        store = bench.store(folder, traces)
+        for job, outcome in bench.outcomes(_unfinished(scenario, grid, store, fresh, done)):
+            done(job.number, _kept(job, outcome))
+    points = [finished[number] for number in range(len(grid))]
     result = Sweep(tuple(points), _best(points), store.folder, scenario.document())
     indexed = [IndexedPoint(settings=p.settings, summary=p.summary, error=str(p.error or "")) for p in points]
     Index(scenario=result.scenario, points=indexed).write(store.folder)
@@ -97,47 +114,54 @@ def combinations(over: Grid) -> list[dict[str, object]]:
     return [dict(zip(over, values, strict=True)) for values in itertools.product(*over.values())]
 
 
-class _Bench:
-    """Keeps the last machine open, so that the next can take over its weights."""
-
-    def __init__(self, backend: Backend, device: int) -> None:
-        self.backend, self.device = backend, device
-        self.machine: Machine | None = None
-
-    def run(self, scenario: Scenario) -> Run:
-        workload = scenario.graph(), scenario.weights(), scenario.settings
-        self.machine = open_machine(
-            *workload, self.backend, self.device, reuse=self.machine, timing_only=True
-        )
-        return runner.run_on(self.machine, scenario, self.backend, False, self.device)
-
-    def close(self) -> None:
-        if self.machine:
-            self.machine.close()
-
-
-def _point(base: Scenario, settings: dict[str, object], bench: _Bench, store: Store, fresh: bool) -> Point:
-    """A failure is never kept, as its cause may be gone by the next time."""
-    try:
-        scenario = base.with_settings(settings)
-        entry = store.entry(scenario)
-        if not fresh and (summary := entry.read()):
-            return Point(settings, summary, resumed=True, trace=entry.trace)
-        run = bench.run(scenario)
-    except (InputError, RunError) as error:
-        return Point(settings, error=type(error)(*error.args))  # a copy, whose traceback holds no memory
-    except MemoryError:
-        return Point(settings, error=RunError("out of memory"))
-    entry.write(run, settings)
-    return Point(settings, run.summary, trace=entry.trace)
-
-
-def _check_keys(scenario: Scenario, over: Grid, backend: Backend) -> None:
-    """A key for which no value will do is a mistake, and not a row of infeasible points."""
-    if backend == "cuda" and "gpu" in over:
+@contextmanager
+def _workplace(
+    scenario: Scenario, backend: str, device: int, cluster: "Client | str | None"
+) -> Iterator["Bench | Cluster"]:
+    if cluster is None:
+        with closing(Bench(scenario, choose_backend(backend, device), device)) as bench:
+            yield bench
+        return
+    if find_spec("distributed") is None:
         raise InputError(
-            "gpu names the simulator's profile, and cannot be swept on cuda; use the sim back end"
+            'a sweep on a cluster needs Dask; install it: pip install "dask[distributed]" cryptography'
         )
+    from vdcores.sweep.cluster import Cluster, connected
+
+    with connected(cluster, backend) as client, closing(Cluster(client, scenario, backend, device)) as remote:
+        yield remote
+
+
+def _unfinished(
+    base: Scenario,
+    grid: list[dict[str, object]],
+    store: Store,
+    fresh: bool,
+    done: Callable[[int, Point], None],
+) -> Iterator[Job]:
+    """The others, which are kept already or cannot be set up, go straight to `done`."""
+    for number, settings in enumerate(grid):
+        try:
+            entry = store.entry(base.with_settings(settings))
+        except InputError as error:
+            done(number, Point(settings, error=error.with_traceback(None)))
+            continue
+        if not fresh and (summary := entry.read()):
+            done(number, Point(settings, summary, resumed=True, trace=entry.trace))
+        else:
+            yield Job(number, settings, entry)
+
+
+def _kept(job: Job, outcome: Outcome) -> Point:
+    """A failure is never kept, as its cause may be gone by the next time."""
+    if not isinstance(outcome, Run):
+        return Point(job.settings, error=outcome)
+    job.entry.write(outcome, job.settings)
+    return Point(job.settings, outcome.summary, trace=job.entry.trace)
+
+
+def _check_keys(scenario: Scenario, over: Grid) -> None:
+    """A key for which no value will do is a mistake, and not a row of infeasible points."""
     for key, values in over.items():
         if not any(_accepts(scenario, key, value) for value in values):
             scenario.with_settings({key: values[0]})

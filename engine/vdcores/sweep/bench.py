@@ -1,0 +1,52 @@
+"""Running a sweep's points in this process."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from vdcores import runner
+from vdcores.analysis.run import Backend, Run
+from vdcores.backends import open_machine
+from vdcores.backends.machine import Machine
+from vdcores.errors import InputError, RunError
+from vdcores.formats.scenario import Scenario
+from vdcores.sweep.store import Entry, Store
+
+Outcome = Run | InputError | RunError
+
+
+class Job(NamedTuple):
+    number: int
+    settings: dict[str, object]  # those swept
+    entry: Entry
+
+
+class Bench:
+    """Keeps the last machine open, so that the next can take over its weights."""
+
+    def __init__(self, base: Scenario, backend: Backend, device: int) -> None:
+        self.base, self.backend, self.device = base, backend, device
+        self.machine: Machine | None = None
+
+    def store(self, folder: Path, traces: bool) -> Store:
+        return Store(folder, self.backend, self.device, traces)
+
+    def outcomes(self, jobs: Iterable[Job]) -> Iterator[tuple[Job, Outcome]]:
+        return ((job, self.run(job.settings)) for job in jobs)
+
+    def run(self, settings: dict[str, object]) -> Outcome:
+        try:
+            scenario = self.base.with_settings(settings)
+            workload = scenario.graph(), scenario.weights(), scenario.settings
+            self.machine = open_machine(
+                *workload, self.backend, self.device, reuse=self.machine, timing_only=True
+            )
+            return runner.run_on(self.machine, scenario, self.backend, False, self.device)
+        except (InputError, RunError) as error:
+            return type(error)(*error.args)  # a copy, whose traceback holds no memory
+        except MemoryError:
+            return RunError("out of memory")
+
+    def close(self) -> None:
+        if self.machine:
+            self.machine.close()
