@@ -6,6 +6,11 @@ struct Entry {
   u64 token, time_ns;
 };
 
+// The next step's registers, but for its token.
+struct Values {
+  int of[REGISTERS];
+};
+
 // All 64 bits, since a slow reader can hold the loop up for longer than now_ns() takes to wrap.
 DEVICE u64 whole_clock_ns() {
   u64 time;
@@ -13,12 +18,12 @@ DEVICE u64 whole_clock_ns() {
   return time;
 }
 
-// One thread. After a stuck step the indices stay, so the steps already enqueued stall at the same micro-op.
-extern "C" __global__ void advance(const int* token, int position, int* token_index, int* position_index,
-                                   const u32* abort, Entry* log) {
+// A thread for each register. After a stuck step they stay, so the steps already enqueued stall at the same
+// micro-op.
+extern "C" __global__ void advance(const int* token, const __grid_constant__ Values values, int* registers,
+                                   int token_register, const u32* abort, Entry* entry) {
   const int next = *token;
   if (*abort) return;
-  *token_index = next;
-  *position_index = position;
-  log[position] = {u64(next), whole_clock_ns()};
+  registers[threadIdx.x] = threadIdx.x == token_register ? next : values.of[threadIdx.x];
+  if (threadIdx.x == 0) *entry = {u64(next), whole_clock_ns()};
 }

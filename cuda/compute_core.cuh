@@ -1,5 +1,5 @@
-// The compute core: two warpgroups that run ops on what the load core has brought. It never touches device
-// memory.
+// The compute core: two warpgroups that run ops on what the load core has brought. Of device memory it reads
+// only registers.
 #pragma once
 #include "reduce.cuh"
 #include "routines.h"
@@ -27,12 +27,12 @@ struct ComputeCore : Core {
 
   template <class Routine, int ROWS, bool STREAMS, bool TRACED = true>
   DEVICE void execute(const Instruction& in) {
-    Routine op{{frame(frame_at), in, ROWS, int(warp)}};
+    Routine op{{frame(frame_at), in, launch, ROWS, int(warp)}};
     u32 left = STREAMS ? run_bytes(in) : 0, flags = in.flags;
     if (in.flags & FLAG_SYNC) sync_compute_warps();
     if (in.flags & FLAG_FIRST) {
       reached = stamp();
-      wait(AWAIT_OPERANDS, loaded(frame_at.index), frame_at.parity);
+      if (!Routine::LATE) wait_for_frame();
     }
     u32 turn = in.flags & FLAG_FIRST ? stamp() : reached, start = turn;
     if (left) start = wait_for_tile(turn);
@@ -47,17 +47,20 @@ struct ComputeCore : Core {
       left -= bytes;
       if (TILE_BY_TILE && !left && flags & FLAG_MORE) pc++, left = code[pc].bytes, flags = code[pc].flags;
       if (!left) break;
-      end_micro_op(turn, start);
+      end_micro_op(op.leads, turn, start);
       start = turn = reached;
       if (!__all_sync(ALL_LANES, next_is_there)) start = wait_for_tile(turn);
     }
+    if (Routine::LATE && in.flags & FLAG_FIRST) wait_for_frame();
     op.finish();
     if (flags & FLAG_LAST) {
       warp_arrives(computed(frame_at.index));
       frame_at.advance(launch.frames);
     }
-    if (TRACED) end_micro_op(turn, start);
+    if (TRACED) end_micro_op(warp == 0, turn, start);  // the first warp takes part in every last reduction
   }
+
+  DEVICE void wait_for_frame() const { wait(AWAIT_OPERANDS, loaded(frame_at.index), frame_at.parity); }
 
   // Returns when the tile was there, given the time now.
   DEVICE u32 wait_for_tile(u32 time) {
@@ -67,10 +70,9 @@ struct ComputeCore : Core {
     return stamp();
   }
 
-  // The first warp, which takes part in every op's last reduction, keeps the trace.
-  DEVICE void end_micro_op(u32 turn, u32 start) {
+  DEVICE void end_micro_op(bool writer, u32 turn, u32 start) {
     const u32 end = stamp();
-    trace(threadIdx.x == 0, reached, turn, start, end);
+    trace(writer && lane_id() == 0, reached, turn, start, end);
     reached = end;
   }
 };

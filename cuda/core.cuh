@@ -8,12 +8,16 @@ constexpr int PREFETCHED = 16;
 
 DEVICE u32 stamp() { return TRACE ? now_ns() : 0; }
 
+DEVICE void loop(const Instruction& in, u32& pc, u32& iteration) {
+  if (++iteration < in.bytes) pc -= in.offset + 1;
+  else iteration = 0;
+}
+
 struct Core : Sm {
   u32 warp;                 // in the block; uniform
   const Instruction* code;  // indexed by pc
   u32 pc, iteration;
   uint4* record;  // the next of this stream's trace: (reached, turn, start, end)
-  int registers = 0;
   u32 gate_parity = 0;
   Cursor frame_at;
 
@@ -24,33 +28,25 @@ struct Core : Sm {
     for (;; pc++) {
       if (!CACHE_CODE) prefetch_to_l1(code + pc + PREFETCHED);
       const Instruction in = code[pc];
-      if (in.opcode > OP_SET) {
-        run(in);
-      } else if (in.opcode == OP_LOOP) {
-        if (++iteration < in.bytes) pc -= in.offset + 1;
-        else iteration = 0;
-      } else if (in.opcode == OP_SET) {
-        const u32 element = lane_id() - in.index;
-        if (element < in.rows) registers = __ldg(reinterpret_cast<const int*>(buffer(in)) + element);
-      } else {
-        return;
-      }
+      if (in.opcode > OP_LOOP) run(in);
+      else if (in.opcode == OP_LOOP) loop(in, pc, iteration);
+      else return;
     }
   }
 
-  DEVICE u8* buffer(const Instruction& in) const {
-    return reinterpret_cast<u8*>(__ldg(launch.buffers + in.buffer));
+  DEVICE u8* buffer(u32 number) const { return reinterpret_cast<u8*>(__ldg(launch.buffers + number)); }
+  DEVICE u32 read_register(u32 number) const { return number ? __ldg(launch.registers + number) : 0; }
+  DEVICE u8* base(const Instruction& in, u32 pass) const {
+    return buffer(in.buffer) + (in.offset + u64(pass) * in.loop_stride) * ADDRESS_UNIT;
   }
-  // NO_REGISTER reads as 0. Unlike a shuffle, a reduction has a result that the compiler knows to be uniform.
-  DEVICE u32 read_register(u32 number) const {
-    return __reduce_or_sync(ALL_LANES, lane_id() == number ? registers : 0);
+  DEVICE u8* other(const Instruction& in, u32 pass) const {
+    return buffer(in.other_buffer) + (in.other_offset + u64(pass) * in.other_loop_stride) * ADDRESS_UNIT;
   }
   DEVICE u8* address(const Instruction& in) const {
-    return buffer(in) + (in.offset + u64(iteration) * in.loop_stride) * ADDRESS_UNIT +
-           u64(read_register(in.index)) * in.stride;
+    return base(in, iteration) + u64(read_register(in.index)) * in.stride;
   }
   DEVICE u32 run_bytes(const Instruction& in) const {
-    return in.bytes - min(in.pitch - min(read_register(in.length) * in.stride, in.pitch), in.bytes);
+    return in.length ? read_register(in.length) * in.stride : in.bytes;
   }
   DEVICE u8* in_frame(const Instruction& in) const { return frame(frame_at) + in.frame * FRAME_UNIT; }
 
@@ -75,3 +71,19 @@ struct Core : Sm {
 };
 
 DEVICE u32 frame_pitch(u32 row_bytes) { return (row_bytes + 127) / 128 * 128 + 64; }
+
+// A move of several rows numbers its vectors of 8 bytes row by row, and a lane takes every 32nd.
+struct RowWalk {
+  u32 width, row, column, rows_a_step, columns_a_step;
+
+  DEVICE RowWalk(const Instruction& in, u32 first) : width(in.bytes / 8) {
+    row = first / width, column = first - row * width;
+    rows_a_step = 32 / width, columns_a_step = 32 - rows_a_step * width;
+  }
+  // Returns whether it passed one row's end more than every step does.
+  DEVICE bool step() {
+    const bool wraps = column + columns_a_step >= width;
+    row += rows_a_step + wraps, column += columns_a_step - (wraps ? width : 0);
+    return wraps;
+  }
+};

@@ -27,6 +27,7 @@ extern "C" __global__ __launch_bounds__(32 * WARPS, 1) void engine(const __grid_
   const u32 pc = __ldg(starts + stream);
   uint4* record = TRACE ? launch.trace + __ldg(launch.trace_starts + blockIdx.x * STREAMS + stream) : nullptr;
   const Sm sm{launch};
+  if (32 * threadIdx.x < launch.register_count) prefetch_to_l1(launch.registers + 32 * threadIdx.x);
   sm.init_barriers();
   const Instruction* code =
       CACHE_CODE ? cache_code(launch, __ldg(starts), __ldg(starts + STREAMS)) : launch.code;

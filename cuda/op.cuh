@@ -28,10 +28,14 @@ struct Scratch {
 };
 
 struct Op {
+  static constexpr bool LATE = false;  // only finish() touches the frame
+
   u8* frame;
   const Instruction& in;
-  int rows;  // a constant once the op is inlined
+  const Launch& launch;
+  int rows;  // of the first result; a constant once the op is inlined
   int warp;
+  bool leads = warp == 0;  // whether the trace has this warp's times for the last tile
 
   template <class T>
   DEVICE Matrix<T> operand(int number) const {
@@ -40,6 +44,7 @@ struct Op {
   }
   DEVICE Scratch scratch() const { return {frame + in.frame * FRAME_UNIT, warp}; }
   DEVICE int first_column() const { return in.offset; }  // of the result, in the whole tensor
+  DEVICE int index(int at) const { return __ldg(launch.registers + in.index + at); }  // from its Index on
 
   DEVICE void begin() {}
   DEVICE void tile(Tile) {}
@@ -49,6 +54,14 @@ struct Op {
 // Calls f(row, column) once for each element, spread over the compute threads.
 template <class F>
 DEVICE void for_each(int rows, int columns, F f) {
+  if (rows >= ROWS_BY_WARP) {
+#pragma unroll 1
+    for (int row = threadIdx.x / 32; row < rows; row += COMPUTE_WARPS) {
+#pragma unroll 2
+      for (int column = lane_id(); column < columns; column += 32) f(row, column);
+    }
+    return;
+  }
 #pragma unroll 1
   for (int column = threadIdx.x; column < columns; column += COMPUTE_THREADS) {
     for (int row = 0; row < rows; row++) f(row, column);

@@ -34,9 +34,8 @@ struct OperandFlow : Core {
   // In the trace, the WAITs before a load are part of its waiting.
   DEVICE void load(const Instruction& in, u32 share) {
     if (!waited) reached = stamp();
-    const u8* from = address(in);
-    if (in.opcode == OP_LOAD && lane_id() < in.rows)
-      prefetch_to_l2(from + u64(lane_id()) * in.pitch, in.bytes);
+    const u8* from = base(in, iteration);
+    if (in.opcode == OP_LOAD && lane_id() < in.rows) prefetch_to_l2(row_at(in, from, lane_id()), in.bytes);
     take_frame();
     start = stamp();
     if (!waited) turn = start;
@@ -46,6 +45,10 @@ struct OperandFlow : Core {
     if (TRACE && lane_id() == 0 && !waited) record[share] = {reached, turn, start, now_ns()};
   }
 
+  DEVICE const u8* row_at(const Instruction& in, const u8* from, u32 row) const {
+    return from + (in.index ? u64(read_register(in.index + row)) * in.stride : u64(row) * in.pitch);
+  }
+
   DEVICE void copy(const Instruction& in, const u8* from) {
     const Barrier landed = copied(warp - COMPUTE_WARPS);
     if (lane_id() == 0) {
@@ -53,46 +56,71 @@ struct OperandFlow : Core {
       landed.arrive_expecting(in.rows * in.bytes);
 #pragma unroll 1
       for (u32 row = 0; row < in.rows; row++)
-        bulk_load(shared_address(in_frame(in)) + row * frame_pitch(in.bytes), from + u64(row) * in.pitch,
+        bulk_load(shared_address(in_frame(in)) + row * frame_pitch(in.bytes), row_at(in, from, row),
                   in.bytes, landed);
     }
     landed.wait(copy_parity);
     copy_parity ^= 1;
   }
 
-  // Each row is cut into `pieces` of `piece_loads` vectors a lane, and the load's warps take them in turn.
+  // The vectors are cut into pieces of `in_flight` a lane, and the load's warps take them in turn.
   DEVICE void gather(const Instruction& in, const u8* from, u32 share) {
-    for (u32 row = 0, piece = share;; piece += in.warps) {
-      while (piece >= in.pieces) piece -= in.pieces, row++;
-      if (row >= in.rows) return;
-      const u32 first = piece * in.piece_loads * 32 + lane_id();
-      const u32 loads = min((in.bytes / 8 + 31 - first) / 32, u32(in.piece_loads));
-      const uint4* words = reinterpret_cast<const uint4*>(from + u64(row) * in.pitch) + first;
-      uint2* values = reinterpret_cast<uint2*>(in_frame(in) + row * frame_pitch(in.bytes)) + first;
-      const bool keep = in.opcode != OP_WAIT;
-      if (in.piece_loads <= 4) poll<4>(words, values, loads, keep);
-      else poll<MAX_PIECE_LOADS>(words, values, loads, keep);
+    const u32 vectors = (MANY_ROWS ? in.rows : 1) * in.bytes / 8, piece = 32 * in.in_flight;
+    for (u32 at = share * piece; at < vectors; at += in.warps * piece) {
+      const u32 first = at + lane_id(), loads = min((vectors + 31 - first) / 32, u32(in.in_flight));
+      if (in.in_flight <= 4) poll<4>(in, from, first, loads);
+      else poll<MAX_PIECE_LOADS>(in, from, first, loads);
     }
   }
 
+  // Where a lane's vectors are, in rows of some pitch.
+  struct Places {
+    u32 at, step, gap, wraps;  // `gap` is added to the steps whose bits are in `wraps`
+
+    DEVICE u32 take() {
+      const u32 taken = at;
+      at += step + (wraps & 1 ? gap : 0), wraps >>= 1;
+      return taken;
+    }
+  };
+
   // Asks for all that is missing at once, and again for whatever came back with an old tag.
   template <int LOADS>
-  DEVICE void poll(const uint4* words, uint2* values, u32 loads, bool keep) {
+  DEVICE void poll(const Instruction& in, const u8* from, u32 first, u32 loads) {
+    Places words{16 * first, 16 * 32}, values{8 * first, 8 * 32};
+    if (MANY_ROWS) {
+      RowWalk walk(in, first);
+      auto places = [&](u32 size, u32 pitch) {
+        return Places{walk.row * pitch + walk.column * size,
+                      walk.rows_a_step * pitch + walk.columns_a_step * size, pitch - walk.width * size};
+      };
+      words = places(16, in.pitch), values = places(8, frame_pitch(in.bytes));
+#pragma unroll
+      for (int i = 0; i < LOADS; i++) words.wraps |= walk.step() << i;
+    }
     const u32 tags = launch.tag * 0x10001;
-    u32 missing = (1 << loads) - 1;
+    u32 missing = (1 << loads) - 1, asked = missing;
     while (true) {
+      Places word = words, value = values;
+      if (MANY_ROWS) forget(word.at), forget(word.wraps);
       uint4 v[LOADS];
 #pragma unroll
-      for (int i = 0; i < LOADS; i++) v[i] = missing >> i & 1 ? load_relaxed(words + 32 * i) : uint4{};
+      for (int i = 0; i < LOADS; i++) {
+        const uint4* place = reinterpret_cast<const uint4*>(MANY_ROWS ? from + word.take() : from + word.at + 512 * i);
+        v[i] = asked >> i & 1 ? load_relaxed(place) : uint4{};
+      }
+      if (MANY_ROWS) value.wraps = words.wraps, forget(value.at), forget(value.wraps);
 #pragma unroll
       for (int i = 0; i < LOADS; i++) {
+        uint2* place = reinterpret_cast<uint2*>(in_frame(in) + value.take());
         if (__byte_perm(v[i].x, v[i].y, 0x7632) == tags && __byte_perm(v[i].z, v[i].w, 0x7632) == tags) {
-          if (keep)
-            values[32 * i] = {__byte_perm(v[i].x, v[i].y, 0x5410), __byte_perm(v[i].z, v[i].w, 0x5410)};
+          if (in.opcode != OP_WAIT)
+            *place = {__byte_perm(v[i].x, v[i].y, 0x5410), __byte_perm(v[i].z, v[i].w, 0x5410)};
           missing &= ~(1 << i);
         }
       }
       if (!__any_sync(ALL_LANES, missing) || gives_up(AWAIT_TAG)) return;
+      asked = X_GENTLE && LOADS > 4 && !__any_sync(ALL_LANES, missing != (1 << loads) - 1) ? missing & 1 : missing;
       start = stamp();  // polling is not busy time: the load starts with the trip that succeeds
     }
   }

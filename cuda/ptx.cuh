@@ -37,6 +37,14 @@ DEVICE u32 thread_afresh() {
 }
 DEVICE u32 shared_address(const void* pointer) { return u32(__cvta_generic_to_shared(pointer)); }
 
+// What follows from the value is worked out again from here, and not kept in registers across a loop.
+DEVICE void forget(u32& value) { asm volatile("" : "+r"(value)); }
+
+// As a branch over several values, this would become an index into local memory.
+DEVICE void flip_if(u32 condition, u32& value, u32 bits) {
+  asm("{.reg .pred p; setp.ne.u32 p, %1, 0; @p xor.b32 %0, %0, %2;}" : "+r"(value) : "r"(condition), "r"(bits));
+}
+
 // True in one lane. A bulk copy issued under it needs no loop over the lanes that might be active.
 DEVICE bool elect_one() {
   u32 elected;
@@ -50,6 +58,15 @@ DEVICE u32 now_ns() {
   asm volatile("mov.u32 %0, %%globaltimer_lo;" : "=r"(time));
   return time;
 }
+
+// On this SM's own clock.
+DEVICE u32 now_cycles() {
+  u32 time;
+  asm volatile("mov.u32 %0, %%clock;" : "=r"(time));
+  return time;
+}
+
+DEVICE void nap() { asm volatile("nanosleep.u32 40;"); }
 
 [[noreturn]] DEVICE void exit_thread() {
   asm volatile("exit;");
@@ -156,6 +173,12 @@ DEVICE uint4 load_relaxed(const uint4* from) {
   return v;
 }
 
+DEVICE u32 load_relaxed(const u8* word) {
+  u32 v;
+  asm volatile("ld.relaxed.gpu.global.u32 %0, [%1];" : "=r"(v) : "l"(word) : "memory");
+  return v;
+}
+
 DEVICE void store_relaxed(uint4* to, uint4 v) {
   asm volatile("st.relaxed.gpu.global.v4.u32 [%0], {%1, %2, %3, %4};" ::"l"(to), "r"(v.x), "r"(v.y), "r"(v.z),
                "r"(v.w)
@@ -189,4 +212,41 @@ DEVICE void mma(float4& c, uint2 top, uint2 bottom, uint2 b) {
       " {%0, %1, %2, %3};"
       : "+f"(c.x), "+f"(c.y), "+f"(c.z), "+f"(c.w)
       : "r"(top.x), "r"(bottom.x), "r"(top.y), "r"(bottom.y), "r"(b.x), "r"(b.y));
+}
+
+// 16 columns of a panel in shared memory: 8 columns of all its rows, and then the next 8.
+DEVICE u64 panel_descriptor(u32 address, u32 rows) {
+  constexpr u64 ROWS_APART = 8;  // from 8 rows to the next 8; all three fields count 16 bytes
+  return (address >> 4 & 0x3fff) | rows << 16 | ROWS_APART << 32;
+}
+
+DEVICE void wgmma_begin() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+
+// c += a b^T for a warpgroup, with a 64 x 16 and b 256 x 16 in bf16. A warp holds 16 rows of c as `mma` would,
+// 8 columns at a time. The sums are there after wgmma_wait().
+DEVICE void wgmma(float (&c)[128], u64 a, u64 b) {
+#define FOUR(i) "+f"(c[i]), "+f"(c[i + 1]), "+f"(c[i + 2]), "+f"(c[i + 3])
+#define SIXTEEN(i) FOUR(i), FOUR(i + 4), FOUR(i + 8), FOUR(i + 12)
+  asm volatile(
+      "wgmma.mma_async.sync.aligned.m64n256k16.f32.bf16.bf16 "
+      "{%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17, %18, %19, %20, "
+      "%21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31, %32, %33, %34, %35, %36, %37, %38, %39, "
+      "%40, %41, %42, %43, %44, %45, %46, %47, %48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, "
+      "%59, %60, %61, %62, %63, %64, %65, %66, %67, %68, %69, %70, %71, %72, %73, %74, %75, %76, %77, "
+      "%78, %79, %80, %81, %82, %83, %84, %85, %86, %87, %88, %89, %90, %91, %92, %93, %94, %95, %96, "
+      "%97, %98, %99, %100, %101, %102, %103, %104, %105, %106, %107, %108, %109, %110, %111, %112, %113, "
+      "%114, %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127}, "
+      "%128, %129, 1, 1, 1, 0, 0;"
+      : SIXTEEN(0), SIXTEEN(16), SIXTEEN(32), SIXTEEN(48), SIXTEEN(64), SIXTEEN(80), SIXTEEN(96), SIXTEEN(112)
+      : "l"(a), "l"(b));
+#undef SIXTEEN
+#undef FOUR
+}
+
+DEVICE void wgmma_commit() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
+
+DEVICE void wgmma_wait(float (&c)[128]) {
+  asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
+#pragma unroll
+  for (float& sum : c) asm volatile("" : "+f"(sum));  // keeps the reads of each behind the wait
 }

@@ -52,35 +52,34 @@ struct Exchange {
   }
 };
 
-// Adds up the warps' partial sums for a sequence of items, each of WIDTH values. Several items share a
-// barrier.
+// Adds up `parts` partial sums for each of a sequence of items, each of WIDTH values. A group of items shares
+// a barrier, and the next group's parts may be written meanwhile.
 template <int WIDTH>
 struct WarpSums {
   static constexpr u32 GROUP = SUMS_AT_ONCE / WIDTH;
 
   Scratch scratch;
-  u32 items, item = 0;
+  u32 parts, first = 0;  // first: item of the group
 
-  // Where this warp puts its part of the current item.
-  DEVICE float* part() const { return of(item, scratch.warp); }
+  DEVICE u32 group_stop() const { return first + GROUP; }
 
-  // Goes on to the next item. In time, one thread calls emit(item, index, sum) for each value.
-  template <class Emit>
-  DEVICE void next(Emit emit) {
-    const u32 mine = item / GROUP * GROUP + threadIdx.x / WIDTH, index = threadIdx.x % WIDTH;
-    if (++item % GROUP && item < items) return;
-    sync_compute_warps();
-    if (mine >= item) return;
-    float sum = 0;
-#pragma unroll
-    for (int w = 0; w < COMPUTE_WARPS; w++) sum += of(mine, w)[index];
-    emit(mine, index, sum);
+  // One part's worth of padding puts neighbouring items in different banks.
+  DEVICE float* part(u32 item, u32 number) const {
+    return reinterpret_cast<float*>(scratch.data) + (item % (2 * GROUP) * (COMPUTE_WARPS + 1) + number) * WIDTH;
   }
 
-  // One warp's worth of padding puts neighbouring items in different banks.
-  DEVICE float* of(u32 which, int warp) const {
-    return reinterpret_cast<float*>(scratch.data) +
-           (which % (2 * GROUP) * (COMPUTE_WARPS + 1) + warp) * WIDTH;
+  // One thread calls emit(item, index, sum) for each value of the group's items below `items`.
+  template <class Emit>
+  DEVICE void add_group(u32 items, Emit emit) {
+    const u32 mine = first + threadIdx.x / WIDTH, index = threadIdx.x % WIDTH;
+    first += GROUP;
+    sync_compute_warps();
+    if (mine >= min(first, items)) return;
+    const float* values = part(mine, 0) + index;
+    float sum = values[0];
+#pragma unroll
+    for (u32 number = 1; number < COMPUTE_WARPS; number++) sum += number < parts ? values[number * WIDTH] : 0;
+    emit(mine, index, sum);
   }
 };
 

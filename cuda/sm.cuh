@@ -7,6 +7,7 @@
 
 extern __shared__ __align__(128) u8 shared[];
 
+constexpr int WARPS = COMPUTE_WARPS + OPERAND_WARPS + 2;
 constexpr int COMPUTE_THREADS = 32 * COMPUTE_WARPS;
 
 // A position in a ring. `parity` names the phase that the barriers of this lap complete.

@@ -17,7 +17,7 @@ struct StoreCore : Core {
       if (in.flags & FLAG_FIRST) watch(computed(frame_at.index), frame_at.parity);
       const u32 start = stamp();
       if (in.opcode == OP_STORE_TAGGED) store<true>(in, from, to);
-      else if (in.bytes < BULK_STORE_BYTES || (in.bytes | u64(to)) % 16) store<false>(in, from, to);
+      else if (in.rows * in.bytes < BULK_STORE_BYTES || (in.bytes | u64(to)) % 16) store<false>(in, from, to);
       else store_in_bulk(in, from, to);
       if (in.flags & FLAG_LAST) {
         warp_arrives(freed(frame_at.index));
@@ -32,19 +32,31 @@ struct StoreCore : Core {
   // Nothing in this launch reads an untagged store, so neither kind needs a fence.
   template <bool TAGGED>
   DEVICE void store(const Instruction& in, const u8* from, u8* to) const {
+    auto put = [&](u8* line, u32 column, uint2 v) {
+      auto tagged = [&](u32 pair, u32 half) { return __byte_perm(pair, launch.tag, half ? 0x5432 : 0x5410); };
+      if (TAGGED)
+        store_relaxed(reinterpret_cast<uint4*>(line) + column,
+                      {tagged(v.x, 0), tagged(v.x, 1), tagged(v.y, 0), tagged(v.y, 1)});
+      else reinterpret_cast<uint2*>(line)[column] = v;
+    };
+    if (!MANY_ROWS || in.rows == 1) {
 #pragma unroll 1
-    for (u32 i = lane_id(); i < in.bytes / 8; i += 32) {
+      for (u32 i = lane_id(); i < in.bytes / 8; i += 32) put(to, i, reinterpret_cast<const uint2*>(from)[i]);
+      return;
+    }
+    constexpr int AT_ONCE = 4;
 #pragma unroll 1
-      for (u32 row = 0; row < in.rows; row++) {
-        const uint2 v = reinterpret_cast<const uint2*>(from + row * frame_pitch(in.bytes))[i];
-        auto tagged = [&](u32 pair, u32 half) {
-          return __byte_perm(pair, launch.tag, half ? 0x5432 : 0x5410);
-        };
-        u8* line = to + u64(row) * in.pitch;
-        if (TAGGED)
-          store_relaxed(reinterpret_cast<uint4*>(line) + i,
-                        {tagged(v.x, 0), tagged(v.x, 1), tagged(v.y, 0), tagged(v.y, 1)});
-        else reinterpret_cast<uint2*>(line)[i] = v;
+    for (RowWalk walk(in, lane_id()); walk.row < in.rows;) {
+      uint2 v[AT_ONCE], at[AT_ONCE];
+#pragma unroll
+      for (int i = 0; i < AT_ONCE; i++, walk.step()) {
+        at[i] = {walk.row, walk.column};
+        if (walk.row < in.rows)
+          v[i] = reinterpret_cast<const uint2*>(from + walk.row * frame_pitch(in.bytes))[walk.column];
+      }
+#pragma unroll
+      for (int i = 0; i < AT_ONCE; i++) {
+        if (at[i].x < in.rows) put(to + u64(at[i].x) * in.pitch, at[i].y, v[i]);
       }
     }
   }

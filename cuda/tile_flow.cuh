@@ -1,11 +1,13 @@
 // The load core's first flow: one warp that streams tiles into the ring of slots. It depends on nothing
 // but a free slot, so it runs on across operators and layers while the rest of the SM waits.
 #pragma once
-#include "core.cuh"
+#include "scout.cuh"
 
 struct TileFlow : Core {
   Cursor next, oldest;  // slots to fill, and to land
   u32 flying = 0, reached = stamp();
+  Walk walk = {};
+  Scout scout = {};
 
   DEVICE void run() {
     follow([&](const Instruction& in) { issue_run(in); });
@@ -14,13 +16,13 @@ struct TileFlow : Core {
 
   // Everything is made ready before the wait for room in flight, so that a copy follows a landing at once.
   DEVICE void issue_run(const Instruction& in) {
-    const u8* from = address(in);
-    u32 left = run_bytes(in);
+    walk.begin(*this, in, iteration);
     if (in.flags & FLAG_GATE) pass_gate();
-    while (left) {
-      const u32 bytes = min(left, in.tile_bytes), to = shared_address(slot(next));
+    if (ROUTES && in.flags & FLAG_ROUTED) walk.from += u64(await_choice()) * in.stride;
+    while (walk.left) {
+      const u32 bytes = min(walk.left, in.tile_bytes), to = shared_address(slot(next));
       const Barrier landed = filled(next.index);
-      wait_landing(AWAIT_SLOT, emptied(next.index), next.parity ^ 1);
+      wait_for_slot();
       const u32 turn = stamp();
       next.advance(launch.slots);
       if (flying >= in.in_flight) {
@@ -28,10 +30,27 @@ struct TileFlow : Core {
           land();
       }
       const u32 start = stamp();
-      if (elect_one()) landed.arrive_expecting(bytes), bulk_load_once(to, from, bytes, landed);
+      const bool once = !(PAIRS && in.flags & FLAG_PAIRED);
+      walk.take(*this, in, [&](u32 at, const u8* from, u32 piece) {
+        if (!elect_one()) return;
+        if (!at) landed.arrive_expecting(bytes);
+        if (once) bulk_load_once(to + at, from, piece, landed);
+        else bulk_load(to + at, from, piece, landed);
+      });
       trace(lane_id() == 0, reached, turn, start, start);
       reached = start;
-      flying++, from += bytes, left -= bytes;
+      flying++;
+      if (PREFETCH) scout.note_load(*this, walk, bytes);
+    }
+  }
+
+  DEVICE void wait_for_slot() {
+    const Barrier barrier = emptied(next.index);
+    const u32 parity = next.parity ^ 1;
+    while (!barrier.test(parity)) {
+      if (!PREFETCH || !scout.keep_pace(*this, walk)) return wait_landing(AWAIT_SLOT, barrier, parity);
+      watch_landings();
+      nap();
     }
   }
 
@@ -50,6 +69,16 @@ struct TileFlow : Core {
     gate_parity ^= 1;
   }
 
+  // The number that another task has chosen in this step. It is small, so one tagged word holds it.
+  DEVICE u32 await_choice() {
+    while (true) {
+      const u32 word = __reduce_or_sync(ALL_LANES, lane_id() ? 0 : load_relaxed(walk.other));
+      if (word >> 16 == launch.tag) return word & 0xffff;
+      if (gives_up(AWAIT_CHOICE)) return 0;
+      watch_landings();
+    }
+  }
+
   DEVICE void land() {
     filled(oldest.index).wait(oldest.parity);
     if (TRACE && lane_id() == 0) (record - flying)->w = now_ns();
@@ -58,11 +87,12 @@ struct TileFlow : Core {
   }
 
   // A traced wait keeps watch on the copies in flight, or they would seem to last as long as it does.
+  DEVICE void watch_landings() {
+    if (TRACE && flying && filled(oldest.index).test(oldest.parity)) land();
+  }
+
   DEVICE void wait_landing(Await awaited, Barrier barrier, u32 parity) {
-    if (barrier.test(parity)) return;
-    while (TRACE && flying && !barrier.test(parity)) {
-      if (filled(oldest.index).test(oldest.parity)) land();
-    }
+    while (TRACE && flying && !barrier.test(parity)) watch_landings();
     wait(awaited, barrier, parity);
   }
 };

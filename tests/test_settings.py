@@ -38,7 +38,7 @@ def test_values_are_read_as_people_write_them(key, written, value):
     [
         ({"granulrity": "4KB"}, "granulrity: unknown key; did you mean 'granularity'"),
         ({"in-flight": "4KB"}, "did you mean 'in_flight'"),
-        ({"balance": "static"}, "balance: this release does not have"),
+        ({"balance": "even"}, "balance: .*dynamic"),
         ({"weights": "int8"}, "weights: should be 'auto', 'bf16' or 'packed'"),
         ({"mode": "fast"}, "mode: should be 'decoupled', 'coupled'"),
         ({"granularity": "big"}, "granularity: 'big' is not a size"),

@@ -1,15 +1,17 @@
 #pragma once
 #include "reduce.cuh"
 
-// The first of `count` positions that has the largest value(position). As in NumPy, NaN is the largest.
+// An integer that ranks as the value does. As in NumPy, NaN is the largest.
+DEVICE u32 ordered(float value) {
+  const u32 bits = __float_as_uint(__fadd_rn(value, 0));  // the sum makes -0 and every NaN positive
+  return bits >> 31 ? ~bits : min(bits, 0x7fc00000u) | 1u << 31;
+}
+
+// The first of `count` positions that has the largest value(position).
 template <class Value>
 DEVICE u32 first_largest(Exchange<u64>& exchange, int count, Value value) {
   u64 best = 0;
-  for_each(1, count, [&](int, u32 at) {
-    const u32 bits = __float_as_uint(__fadd_rn(value(at), 0));  // the sum makes -0 and every NaN positive
-    const u32 ordered = bits >> 31 ? ~bits : bits | 1u << 31;
-    best = max(best, u64(ordered) << 32 | ~at);
-  });
+  for_each(1, count, [&](int, u32 at) { best = max(best, u64(ordered(value(at))) << 32 | ~at); });
   return ~u32(exchange.reduce(best, Larger{}));
 }
 

@@ -5,10 +5,10 @@
 #include "reduce.cuh"
 
 template <class P>
-struct Attention : Op {
+struct Attend : Op {
   static constexpr int D = P::head_dim, STEPS = (D + 15) / 16, PADDED = 16 * STEPS, ROW = 2 * PADDED + 8;
-  static constexpr int STRIDE = P::parts > 1 ? D + 4 : D;  // between the result's heads
-  Matrix<bf16> out = operand<bf16>(0), new_row = operand<bf16>(1);
+  static constexpr int STRIDE = P::shared ? D + 4 : D;  // between the result's heads
+  Matrix<bf16> out = operand<bf16>(0), new_rows = operand<bf16>(1);
   Matrix<bf16> q = operand<bf16>(2), k = operand<bf16>(3), v = operand<bf16>(4);
   const int head = lane_id() / 4, pair = 2 * (lane_id() % 4);
   u32 turn = 0;  // the warp that takes the next 16 positions
@@ -21,33 +21,38 @@ struct Attention : Op {
   };
 
   DEVICE void begin() {
+    const bf16* mine = q[P::shared ? index(0) : 0] + head * D;
     auto load = [&](int d) {
-      return head < P::heads && (D == PADDED || d < D) ? *reinterpret_cast<const u32*>(q[0] + head * D + d)
-                                                       : 0;
+      return head < P::heads && (D == PADDED || d < D) ? *reinterpret_cast<const u32*>(mine + d) : 0;
     };
 #pragma unroll
     for (int s = 0; s < STEPS; s++) {
       query[s] = {load(16 * s + pair), load(16 * s + 8 + pair)};
       weighted[s] = {};
     }
-    if (warp == COMPUTE_WARPS - 1 && first_column() / (P::heads * STRIDE) % P::parts == 0)
-      attend_to_new_token();
+    const int fresh = P::shared || P::causal ? index(1) : 1;
+    if (warp == COMPUTE_WARPS - 1 && fresh) attend_to_new_tokens(P::causal ? fresh : 1);
   }
 
-  DEVICE void attend_to_new_token() {
+  // They become rows like the cache's, the task's own token first.
+  DEVICE void attend_to_new_tokens(int count) {
+#pragma unroll 1
+    for (int token = 0; token < count; token++) {
 #pragma unroll
-    for (int c = 4 * lane_id(); c < ROW; c += 4 * 32) {
-      const int d = c % PADDED;
-      const bf16* from = (c < PADDED ? k[0] : v[0]) + d;
-      *reinterpret_cast<uint2*>(new_row[0] + c) =
-          c < 2 * PADDED && d < D ? *reinterpret_cast<const uint2*>(from) : uint2{};
+      for (int c = 4 * lane_id(); c < ROW; c += 4 * 32) {
+        const int d = c % PADDED;
+        const bf16* from = (c < PADDED ? k[token] : v[token]) + d;
+        *reinterpret_cast<uint2*>(new_rows[0] + (count - 1 - token) * ROW + c) =
+            c < 2 * PADDED && d < D ? *reinterpret_cast<const uint2*>(from) : uint2{};
+      }
     }
     __syncwarp();
-    attend(new_row[0], 1);
+    attend(new_rows[0], count);
   }
 
   DEVICE void tile(Tile tile) {
     const int positions = tile.bytes / (2 * ROW);
+    leads = warp == turn % COMPUTE_WARPS;
 #pragma unroll 1
     for (int at = 16 * ((warp - turn) % COMPUTE_WARPS); at < positions; at += 16 * COMPUTE_WARPS)
       attend(reinterpret_cast<const bf16*>(tile.data) + at * ROW, positions - at);
@@ -118,7 +123,7 @@ struct Attention : Op {
       sum = max(sum, 1e-30f);  // a part past the end of the sequence has no weight
       u32* result = reinterpret_cast<u32*>(out[0] + h * STRIDE);
       result[d / 2] = bf16_pair(__fdividef(a, sum), __fdividef(b, sum));
-      if (P::parts > 1 && d == 0) {
+      if (P::shared && d == 0) {
         const float log_weight = top + __log2f(sum), high = bf16(log_weight);
         result[D / 2] = bf16_pair(high, log_weight - high);
       }
@@ -126,25 +131,35 @@ struct Attention : Op {
   }
 };
 
+// A warp for each head of each sequence. Lane i weighs share i.
 template <class P>
-struct AttentionMerge : Op {
+struct MergeShares : Op {
   static constexpr int D = P::head_dim;
-  Matrix<bf16> out = operand<bf16>(0), parts = operand<bf16>(1);
+  Matrix<bf16> out = operand<bf16>(0), shares = operand<bf16>(1);
 
   DEVICE void finish() {
-    for_each(1, P::heads * D / 2, [&](int, u32 two) {
-      const u32 d = 2 * two % D;
-      auto of = [&](int part) { return parts[0] + (part * P::heads + 2 * two / D) * (D + 4); };
-      auto log_weight = [&](int part) { return float(of(part)[D]) + float(of(part)[D + 1]); };
-      float top = log_weight(0), sum = 0, a = 0, b = 0;
-#pragma unroll 8
-      for (int part = 1; part < P::parts; part++) top = max(top, log_weight(part));
-#pragma unroll 8
-      for (int part = 0; part < P::parts; part++) {
-        const float weight = fast_exp2(log_weight(part) - top);
-        sum += weight, a += weight * float(of(part)[d]), b += weight * float(of(part)[d + 1]);
+    const int share = min(lane_id(), P::shares - 1);
+    const int owner = lane_id() < P::shares ? index(PLAN_FIELDS * share) : -1;
+#pragma unroll 1
+    for (u32 job = warp; job / rows * D < out.columns; job += COMPUTE_WARPS) {
+      const int r = job % rows, at = job / rows * (D + 4);
+      const float log_weight = owner == r ? float(shares[share][at + D]) + shares[share][at + D + 1] : -3e38f;
+      const float weight = fast_exp2(log_weight - reduce_lanes(log_weight, Larger{}));
+      const float total = reduce_lanes(weight, Plus{});
+#pragma unroll
+      for (int first = 0; first < D; first += 64) {
+        const int d = min(first + 2 * lane_id(), D - 2);
+        float a = 0, b = 0;
+#pragma unroll
+        for (int i = 0; i < P::shares; i++) {
+          const float w = __shfl_sync(ALL_LANES, weight, i);
+          const u32 pair = *reinterpret_cast<const u32*>(shares[i] + at + d);
+          if (w != 0) a += w * __uint_as_float(pair << 16), b += w * __uint_as_float(pair & 0xffff0000);
+        }
+        if (d == first + 2 * lane_id())
+          *reinterpret_cast<u32*>(out[r] + job / rows * D + d) =
+              bf16_pair(__fdividef(a, total), __fdividef(b, total));
       }
-      reinterpret_cast<u32*>(out[0])[two] = bf16_pair(__fdividef(a, sum), __fdividef(b, sum));
-    });
+    }
   }
 };

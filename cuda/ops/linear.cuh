@@ -1,19 +1,25 @@
-// The stream is a run of blocks of 8 weight rows, each a run of 8 x 32 chunks in fragment order. Weights are
-// the rows of the mma and the sequences its columns. Warp w takes chunks w, w + 8, ... of each block,
-// wherever the tiles end, so the sums are the same at any granularity and on any number of SMs.
+// The stream is a run of blocks of 8 weight rows. A block is a run of units, of 8 chunks of 8 x 32 weights in
+// fragment order. Weights are the rows of the mma and the sequences its columns.
+//
+// The warps take whole units in turn, so they work on two tiles at once, out of step, and hide each other's
+// latencies. Units 8 apart in a block are summed together, and then those 8 sums in order. So the result is
+// the same at any granularity and on any number of SMs.
 //
 // A lane's 8 weights go in as they were loaded, with no moves between registers. So the mma's upper 8 rows
 // get half of each weight row and its lower 8 the other half, and each half needs its own inputs. Up to four
 // sequences have a column for each half. More take an mma for each half.
 #pragma once
+#include "ops/packed_unit.cuh"
 #include "reduce.cuh"
 
 template <class P>
 struct Linear : Op {
   using Result = typename P::T0;
-  static constexpr int CHUNK_BYTES = 512, UNROLL = 4, CHAINS = 2;
+  static constexpr u32 CHUNK_BYTES = 512, CHUNKS = 8, CHAINS = 2;
+  static constexpr u32 UNIT_BYTES = P::packed ? PACKED_UNIT_BYTES : CHUNKS * CHUNK_BYTES;
   static constexpr bool PAIRED = P::rows <= 4;
   static constexpr int GROUPS = (P::rows + 7) / 8, MMAS = PAIRED ? 1 : 2 * GROUPS;  // for a chunk
+  using Sums = WarpSums<8 * P::rows>;
   struct Inputs {
     uint2 of[MMAS];
   };
@@ -23,70 +29,90 @@ struct Linear : Op {
 
   Matrix<Result> out = operand<Result>(0);
   Matrix<bf16> x = operand<bf16>(1), bias = operand<bf16>(2);
-  WarpSums<8 * P::rows> sums{scratch(), (out.columns + 7u) / 8};
-  const u32 chunks = (x.columns + 31u) / 32;
-  const uint4 *low_inputs = row_of_inputs(PAIRED ? lane_id() / 8 : lane_id() / 4),
-              *high_inputs = row_of_inputs(8 + lane_id() / 4);
-  u32 chunk = 0;  // the next in the block
+  const u32 lane = thread_afresh() % 32, units = (x.columns + 255u) / 256;
+  const u32 block_bytes = P::packed ? units * UNIT_BYTES : (x.columns + 31u) / 32 * CHUNK_BYTES;
+  const u8 *low_inputs = row_of_inputs(PAIRED ? lane / 8 : lane / 4) + (PAIRED ? lane / 4 % 2 * 8 : 0),
+           *high_inputs = row_of_inputs(8 + lane / 4);
+  Sums sums{scratch(), min(units, u32(COMPUTE_WARPS))};
+  u32 block = 0, unit = warp;  // this warp's next
+  u32 next = 0, passed = 0;    // bytes of the run: before this warp's next chunk, and before the tile
   Chain chains[CHAINS] = {};
 
   // Columns of the mma that have no sequence repeat the last one, and nobody reads their sums.
-  DEVICE const uint4* row_of_inputs(u32 sequence) const {
-    return reinterpret_cast<const uint4*>(x[min(sequence, P::rows - 1u)]) + lane_id() % 4;
+  DEVICE const u8* row_of_inputs(u32 sequence) const {
+    return reinterpret_cast<const u8*>(x[min(sequence, P::rows - 1u)]) + lane % 4 * 16;
+  }
+
+  DEVICE void begin() { find_unit(); }
+
+  DEVICE void find_unit() {
+#pragma unroll 1
+    while (unit >= units) unit -= units, block++;
+    next = block * block_bytes + unit * UNIT_BYTES;
   }
 
   DEVICE void tile(Tile tile) {
-    u32 at = 0;
+    const u32 end = passed + tile.bytes;
+    leads = next == passed;
 #pragma unroll 1
-    do {
-      const u32 count = min(min(tile.bytes / CHUNK_BYTES - at, chunks - chunk), u32(UNROLL * COMPUTE_WARPS));
-      const u32 first = (warp - chunk) % COMPUTE_WARPS;
-      multiply(reinterpret_cast<const uint4*>(tile.data) + (32 * (at + first) + lane_id()), chunk + first,
-               count - first);
-      at += count, chunk += count;
-      if (chunk == chunks) end_block();
-    } while (at < tile.bytes / CHUNK_BYTES);
-  }
-
-  // Every eighth of `count` chunks, the first of which is number `first` of its block.
-  DEVICE void multiply(const uint4* weights, u32 first, int count) {
-    if (!P::ragged && count > (UNROLL - 1) * COMPUTE_WARPS) {
-#pragma unroll
-      for (int i = 0; i < UNROLL * COMPUTE_WARPS; i += COMPUTE_WARPS)
-        accumulate(weights[32 * i], inputs(first, i));
-      return;
+    while (true) {
+      const u32 group_end = sums.group_stop() * block_bytes;
+#pragma unroll 1
+      while (next < min(end, group_end)) multiply(tile.data + (next - passed), end);
+      if (end <= group_end) break;
+      emit();
     }
-#pragma unroll 1
-    for (int i = 0; i < count; i += COMPUTE_WARPS) accumulate(weights[32 * i], inputs(first, i));
+    passed = end;
   }
 
-  // A 16-byte load takes four turns of shared memory even if the lanes share it; a 4-byte load takes one.
-  DEVICE Inputs inputs(u32 first, int further) const {
-    const uint4 *low = low_inputs + 4 * first + 4 * further, *high = high_inputs + 4 * first + 4 * further;
-    Inputs loaded;
-    if (PAIRED) {
-      const u32* words = reinterpret_cast<const u32*>(low) + lane_id() / 4 % 2;
-      loaded.of[0] = {words[0], words[2]};
+  DEVICE void finish() { emit(); }
+
+  // As much of this warp's unit as lies before `end`.
+  DEVICE void multiply(const u8* weights, u32 end) {
+    if constexpr (P::packed) {
+      const PackedUnit packed(weights, lane);
+#pragma unroll
+      for (u32 i = 0; i < CHUNKS; i++) accumulate(packed.chunk(i), inputs(CHUNKS * unit + i));
     } else {
+      const u32 start = block * block_bytes, stop = start + min((unit + 1) * UNIT_BYTES, block_bytes);
+      const u32 first = (next - start) / CHUNK_BYTES, count = (min(stop, end) - next) / CHUNK_BYTES;
+      const uint4* mine = reinterpret_cast<const uint4*>(weights) + lane;
+      if (count == CHUNKS) {
 #pragma unroll
-      for (int i = 0; i + 1 < MMAS; i += 2) {
-        const uint4 v = i ? *high : *low;
-        loaded.of[i] = {v.x, v.z}, loaded.of[i + 1] = {v.y, v.w};
+        for (u32 i = 0; i < CHUNKS; i++) accumulate(mine[32 * i], inputs(first + i));
+      } else {
+#pragma unroll 1
+        for (u32 i = 0; i < count; i++) accumulate(mine[32 * i], inputs(first + i));
       }
+      next = end;
+      if (end < stop) return;
     }
-    if (P::ragged && first + further == chunks - 1) {
+    unit += COMPUTE_WARPS;
+    if (unit >= units) end_block();
+    find_unit();
+  }
+
+  DEVICE Inputs inputs(u32 chunk) const {
+    Inputs loaded;
+    if (PAIRED) loaded.of[0] = reinterpret_cast<const uint2*>(low_inputs)[8 * chunk];
+#pragma unroll
+    for (int i = 0; i + 1 < MMAS; i += 2) {
+      const uint4 v = reinterpret_cast<const uint4*>(i ? high_inputs : low_inputs)[4 * chunk];
+      loaded.of[i] = {v.x, v.y}, loaded.of[i + 1] = {v.z, v.w};
+    }
+    if (P::ragged) {
 #pragma unroll
       for (int i = 0; i < MMAS; i++)
-        loaded.of[i] = within_row(loaded.of[i], PAIRED ? lane_id() / 4 % 2 : i % 2);
+        loaded.of[i] = within_row(loaded.of[i], chunk, PAIRED ? lane / 4 % 2 : i % 2);
     }
     return loaded;
   }
 
   // The weights past a ragged row's end are zeros, but what lies beside them in the frame could be NaN.
-  DEVICE uint2 within_row(uint2 v, int half) const {
-    const int valid = x.columns % 32 - 8 * (lane_id() % 4) - 2 * half;
+  DEVICE uint2 within_row(uint2 v, int chunk, int half) const {
+    const int valid = x.columns - 32 * chunk - 8 * int(lane % 4) - 4 * half;
     auto keep = [&](u32 pair, int at) { return valid > at + 1 ? pair : valid > at ? pair & 0xffff : 0; };
-    return {keep(v.x, 0), keep(v.y, 4)};
+    return {keep(v.x, 0), keep(v.y, 2)};
   }
 
   // The chains take turns, so that an mma does not wait for the one before.
@@ -108,12 +134,11 @@ struct Linear : Op {
   }
 
   DEVICE void end_block() {
-    float* part = sums.part() + lane_id() / 4;
-    if (PAIRED && lane_id() % 4 < P::rows)
-      part[8 * (lane_id() % 4)] = total([](const float4* c) { return c->x + c->w; });
+    float* part = sums.part(block, unit % COMPUTE_WARPS) + lane / 4;
+    if (PAIRED && lane % 4 < P::rows) part[8 * (lane % 4)] = total([](const float4* c) { return c->x + c->w; });
 #pragma unroll
     for (int i = 0; i + 1 < MMAS; i += 2) {
-      const int sequence = 4 * i + 2 * (lane_id() % 4);
+      const int sequence = 4 * i + 2 * (lane % 4);
       if (sequence < P::rows)
         part[8 * sequence] = total([&](const float4* c) { return c[i].x + c[i + 1].z; });
       if (sequence + 1 < P::rows)
@@ -121,9 +146,11 @@ struct Linear : Op {
     }
 #pragma unroll
     for (Chain& chain : chains) chain = {};
-    chunk = 0;
-    sums.next([&](u32 block, u32 index, float sum) {
-      const u32 column = 8 * block + index % 8;
+  }
+
+  DEVICE void emit() {
+    sums.add_group((out.columns + 7u) / 8, [&](u32 item, u32 index, float sum) {
+      const u32 column = 8 * item + index % 8;
       out[index / 8][column] = P::has_bias ? sum + float(bias[0][column]) : sum;
     });
   }

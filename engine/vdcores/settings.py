@@ -14,8 +14,7 @@ MAX_CONTEXT = 131_072
 
 _SIZE = re.compile(r"(\d{1,12}(?:\.\d+)?)\s*(?:([kmg])i?)?b?")
 _UNIT_BYTES = {None: 1, "k": 1024, "m": 1024**2, "g": 1024**3}
-_UNSUPPORTED_KEYS = ("balance",)
-_AUTOMATIC_KEYS = ("granularity", "in_flight", "buffer", "repeats", "sms")
+_AUTOMATIC_KEYS = ("granularity", "in_flight", "buffer", "prefetch", "repeats", "sms")
 
 
 TileBytes = Annotated[Whole, Field(ge=2048, le=65536, multiple_of=512)]
@@ -49,9 +48,15 @@ class Settings(Record):
     buffer: Annotated[Whole, Field(ge=2048)] | None = Field(
         None, description="Bytes of shared memory for each SM's tile slots."
     )
+    prefetch: Annotated[Whole, Field(ge=0, le=2**24)] | None = Field(
+        None, description="Bytes of tiles that one SM may fetch into L2 while its slots are full."
+    )
     instruction_cache: bool = Field(True, description="Keep instruction streams in shared memory.")
     weights: Literal["auto", "bf16", "packed"] = Field(
         "auto", description="Packed: 12 bits a weight, with the same values. Auto packs where that is faster."
+    )
+    balance: Literal["dynamic", "static"] = Field(
+        "dynamic", description="Dynamic: long contexts are shared out over the SMs. Static: one SM a head."
     )
     repeats: Annotated[Whole, Field(ge=1, le=10_000)] | None = Field(
         None, description="Timed launches behind a measured latency."
@@ -93,7 +98,7 @@ class Settings(Record):
             values.setdefault("batch", len(lengths))
         return values
 
-    @field_validator("granularity", "in_flight", "buffer", mode="before")
+    @field_validator("granularity", "in_flight", "buffer", "prefetch", mode="before")
     @classmethod
     def _in_bytes(cls, size: object) -> object:
         return in_bytes(size, "auto, bytes such as 16384, or 16KB")
@@ -143,8 +148,6 @@ def in_bytes(size: object, examples: str = "bytes such as 16384, or 16KB") -> ob
 def _plain(key: str, value: object) -> object:
     """Words in lower case, and `None` for those that mean `auto`."""
     word = value.strip().lower() if isinstance(value, str) else None
-    if key in _UNSUPPORTED_KEYS:
-        raise PlacedError((key,), "this release does not have that setting; leave it out")
     if word is None or (key == "placement" and ":" in word) or (key == "gpu" and word.endswith(".json")):
         return value
     return None if key in _AUTOMATIC_KEYS and word in ("auto", "all", "null") else word

@@ -12,10 +12,12 @@ from vdcores.compiler.isa import Opcode, Stream
 from vdcores.errors import InputError
 from vdcores.formats.load import load
 from vdcores.graph.builder import Builder
+from vdcores.graph.tensor import F32
+from vdcores.settings import Settings
 
 
 def test_a_layer_fuses_into_five_hand_overs():
-    _, layer, _ = levels_of(small_decoder(), 132, enabled=True)
+    _, layer, _ = levels_of(small_decoder(), 132, Settings())
     assert [[sorted(node.name for node in stage.nodes) for stage in level] for level in layer] == [
         [["attention_norm", "q"], ["attention_norm", "k"], ["attention_norm", "v"]],
         [["angles", "attention", "k_norm", "k_rope", "q_norm", "q_rope"]],
@@ -57,14 +59,14 @@ def test_auto_takes_larger_tiles_where_hand_overs_bound_the_step_and_says_why():
 
 
 def test_buffer_and_in_flight_reach_the_program():
-    program = compiled(chain(width=2048), granularity=8192, buffer=40_960, in_flight=24_576)
+    program = compiled(chain(width=2048), granularity=8192, buffer=40_960, in_flight=24_576, weights="bf16")
     loads = program.instructions[program.instructions["opcode"] == Opcode.LOAD_TILES]
     assert program.shared.slots == 5 and set(loads["in_flight"]) == {3}
 
 
 def wide(rows, columns):
     g = Builder()
-    return g.build(y=g.linear("y", g.input("x", rows, columns), g.weight("w", 8, columns)))
+    return g.build(y=g.linear("y", g.input("x", rows, columns), g.weight("w", 8, columns), dtype=F32))
 
 
 @pytest.mark.parametrize(
@@ -100,8 +102,7 @@ def test_the_disassembly_shows_streams_loops_and_indirect_addresses():
     for part in (
         "SM 0, store:",
         "3 passes",
-        "set r0..r0 <- tokens",
-        "embed_tokens.weight[0 + r0*400]",
-        "clamp(r1*",
+        "embed_tokens.weight[0 + r1*400]",
+        "*144B in tiles",
     ):
         assert part in text

@@ -34,9 +34,8 @@ def stepped(machine, sampling):
 
 def indices(machine):
     """What the host takes them to be, which must be what the machine's memory holds."""
-    for tensor, values in machine.indices.items():
-        stored = machine.to_host(machine.memory[machine.program.symbols.buffer_of(tensor)])
-        assert stored.view(np.int32)[:1].tolist() == values.tolist()
+    if hasattr(machine, "device_registers"):
+        assert machine.device_registers.get().tolist() == machine.registers.tolist()
     return {tensor.name: int(values[0]) for tensor, values in machine.indices.items()}
 
 
@@ -116,5 +115,5 @@ def test_what_would_leave_a_buffer_is_refused(prompt, count, message):
 
 
 def test_the_kernel_between_steps_compiles():
-    cubin = pytest.importorskip("vdcores.backends.cuda.jit").compile_file("advance.cu", {})
+    cubin = pytest.importorskip("vdcores.backends.cuda.jit").compile_file("advance.cu", {}, REGISTERS=8)
     assert "'advance' for 'sm_90a'" in cubin.report and cubin.local_bytes == 0

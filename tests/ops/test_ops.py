@@ -20,6 +20,9 @@ ONE_ROUNDING = 2**-7
         (1, 14_336, 40, False, BF16, {"sms": 2, "granularity": 65536}),
         (9, 577, 1001, True, BF16, {"sms": 3}),
         (16, 64, 20_000, False, F32, {"sms": 5}),
+        (8, 14_336, 1000, False, BF16, {"weights": "packed"}),
+        (13, 5001, 75, True, BF16, {"sms": 3, "granularity": 2560, "compression": "none"}),
+        (4, 768, 4000, True, BF16, {"sms": 2, "weights": "packed", "buffer": 40_000, "prefetch": 99_000}),
     ],
 )
 def test_linear(backend, rows, inputs, outputs, bias, dtype, settings):
@@ -34,7 +37,8 @@ def test_linear(backend, rows, inputs, outputs, bias, dtype, settings):
 
 
 @pytest.mark.parametrize(
-    ("rows", "columns", "width"), [(1, 4096, 4096), (3, 1001, 1001), (2, 37, 37), (5, 1200, 40)]
+    ("rows", "columns", "width"),
+    [(1, 4096, 4096), (3, 1001, 1001), (2, 37, 37), (5, 1200, 40), (11, 2050, 2050)],
 )
 def test_rms_norm(backend, rows, columns, width):
     g = Builder()
@@ -71,6 +75,87 @@ def test_attention(backend, lengths, kv_heads, group, head_dim):
     position = g.index("position", [length - 1 for length in lengths], limit=max(lengths))
     y = g.attention("y", q, k, v, g.cache("kv", rows, kv_heads, max(lengths), head_dim), position)
     assert error_of(g.build(y=y), backend, fusion=False) <= 2 * ONE_ROUNDING
+
+
+def paged_attention(lengths, pages, causal=False):
+    g, rows = Builder(), len(lengths)
+    q, k, v = (g.copy(n, g.input(f"{n}0", rows, h * 64)) for n, h in {"q": 6, "k": 2, "v": 2}.items())
+    position = g.index("position", [length - 1 for length in lengths], limit=pages.shape[1] * 48)
+    table, cache = g.index("pages", pages, limit=pages.size), g.cache("kv", pages.size, 2, 48, 64)
+    return g.build(y=g.attention("y", q, k, v, cache, position, table, causal))
+
+
+def shuffled(*shape):
+    return np.random.default_rng(0).permutation(np.prod(shape)).reshape(shape)
+
+
+@pytest.mark.parametrize("balance", ["dynamic", "static"])
+def test_attention_follows_a_page_table(backend, balance):
+    graph = paged_attention([4000, 1, 48, 49, 900], shuffled(5, 90))
+    assert error_of(graph, backend, balance=balance) <= 2 * ONE_ROUNDING
+
+
+@pytest.mark.parametrize(("first", "rows"), [(1, 16), (90, 16), (3000, 5)])
+def test_causal_attention_sees_the_rows_before(backend, first, rows):
+    graph = paged_attention(range(first, first + rows), shuffled(1, 70), causal=True)
+    assert error_of(graph, backend) <= 2 * ONE_ROUNDING
+
+
+def test_one_program_follows_the_lengths_on_any_number_of_sms(backend):
+    pages, changed = shuffled(3, 90), [17, 4320, 2000]
+    with machine_for(paged_attention(changed, pages), backend, sms=5) as machine:
+        machine.step()
+        expected = machine.read("y")
+    with machine_for(paged_attention([4000, 1, 1], pages), backend) as machine:
+        machine.write("position", np.array(changed) - 1)
+        machine.step()
+        assert machine.read("y").tobytes() == expected.tobytes()
+
+
+@pytest.mark.parametrize(
+    ("shape", "settings"),
+    [((256, 512, 1024), {"sms": 3}), ((130, 257, 33), {}), ((1, 8, 700), {"granularity": 49_152})],
+)
+def test_matmul(backend, shape, settings):
+    g, (rows, columns, inner) = Builder(), shape
+    graph = g.build(c=g.matmul("c", g.input("a", rows, inner), g.weight("b", columns, inner)))
+    assert error_of(graph, backend, **settings) <= ONE_ROUNDING
+
+
+@pytest.mark.parametrize(
+    ("rows", "experts", "k", "normalised", "settings"),
+    [
+        (1, 128, 8, True, {"weights": "packed"}),
+        (5, 7, 3, False, {"compression": "none", "sms": 9}),
+        (2, 4, 1, True, {"mode": "kernels", "fusion": False}),
+    ],
+)
+def test_experts(backend, rows, experts, k, normalised, settings):
+    g = Builder()
+
+    def layer(x):
+        scores = g.linear("scores", x, g.weight("router", experts, 256), dtype=F32)
+        chosen = g.top_k("chosen", scores, k)
+
+        def expert(name, x, width):
+            weight = g.weight(f"{name}.w", experts * width, x.columns, stacked=experts)
+            return g.chosen_linear(name, x, weight, chosen)
+
+        inner = g.silu_mul("silu", expert("gate", x, 72), expert("up", x, 72))
+        return g.add("sum", x, g.mix_experts("mix", expert("down", inner, 256), scores, chosen, normalised))
+
+    graph = g.build(y=g.repeat(3, layer, g.input("x", rows, 256)))
+    assert error_of(graph, backend, **settings) <= 2 * ONE_ROUNDING
+
+
+@pytest.mark.parametrize(("picks", "rank", "columns"), [([2], 8, 1000), ([0, 3, 3, 1, 2, 0, 1], 64, 3001)])
+def test_low_rank_updates(backend, picks, rank, columns):
+    g = Builder()
+    x, index = g.input("x", len(picks), 300), g.index("picks", picks, limit=4)
+    thin = g.chosen_linear("thin", x, g.weight("a", 4 * rank, 300, stacked=4), index)
+    y = g.linear("y", x, g.weight("w", columns, 300))
+    graph = g.build(z=g.add_low_rank("z", y, thin, g.weight("b", 4 * columns, rank, stacked=4), index))
+    assert error_of(graph, backend, sms=7) <= 2 * ONE_ROUNDING
 
 
 def test_argmax_takes_the_first_of_equals_and_ranks_as_numpy_does(backend):

@@ -6,7 +6,7 @@ import numba
 import numpy as np
 
 from vdcores.analysis.trace import Core, Trace
-from vdcores.compiler.dag.costs import Costs
+from vdcores.compiler.dag.costs import FLOPS_PER_CYCLE, Costs
 from vdcores.compiler.decode import Steps
 from vdcores.compiler.isa import Opcode, Stream
 from vdcores.gpus import Gpu
@@ -59,12 +59,10 @@ def bytes_by_operator(steps: Steps) -> dict[str, int]:
 
 
 def arithmetic_by_operator(graph: Graph | MicroOpGraph, gpu: Gpu) -> dict[str, float]:
-    """Microseconds at the whole GPU's peak, for the nodes that give their flops.
-
-    A real op is left out: it does a few flops for each byte that it streams, and the GPU can do hundreds.
-    """
-    if not isinstance(graph, MicroOpGraph):
-        return {}
+    """Microseconds at the whole GPU's peak, for the ops and nodes that give their flops."""
+    if isinstance(graph, Graph):
+        flops = {n.name: block.count * n.op.flops(*n.inputs) for block in graph.blocks for n in block.nodes}
+        return {name: n / (FLOPS_PER_CYCLE * gpu.clock_ghz * gpu.sms * 1e3) for name, n in flops.items() if n}
     names, operator = graph.labels
     us = (
         np.bincount(operator, Costs.of(graph, np.ones(len(graph), int), gpu.clock_ghz).flop_ns)

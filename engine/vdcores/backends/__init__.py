@@ -11,6 +11,7 @@ from vdcores.errors import InputError
 from vdcores.gpus import profile
 from vdcores.graph.graph import Graph
 from vdcores.graph.micro_ops import MicroOpGraph
+from vdcores.graph.packed import PACKED
 from vdcores.graph.tensor import Tensor
 from vdcores.graph.weights import SeededWeights, Weights
 from vdcores.settings import Settings
@@ -61,5 +62,13 @@ def open_machine(
     while failed := machine.load_packed():
         packs_badly |= failed
         program = compile_graph(graph, settings, gpu, packs_badly)
-        machine = make(program, weights, gpu, machine.give_up_weights())
+        machine = machine.twin(program, machine.give_up_weights())
     return machine
+
+
+def open_beside(machine: Machine, graph: Graph, settings: Settings) -> Machine:
+    """A second program on the first's weights and caches: those of the same name and shape are held once."""
+    packed = {buffer.tensor.name for buffer in machine.program.symbols.buffers if buffer.layout is PACKED}
+    plain = [tensor for tensor in graph.sources if tensor.name not in packed]
+    program = compile_graph(graph, settings.updated({"weights": "packed"}), machine.gpu, plain)
+    return machine.twin(program, machine.lasting())

@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from types import ModuleType
@@ -15,7 +16,7 @@ from vdcores.compiler.memory import Buffer
 from vdcores.compiler.program import Program
 from vdcores.errors import InputError, RunError
 from vdcores.gpus import Gpu
-from vdcores.graph.layout import ROWS, Rows, round_up
+from vdcores.graph.layout import PIECE_ROWS, Rows, round_up
 from vdcores.graph.packed import PACKED, PacksBadly
 from vdcores.graph.tensor import Array, Role, Tensor
 from vdcores.graph.weights import Weights, source_bits
@@ -50,6 +51,7 @@ class Machine(ABC):
         wanted = map(_identity, program.symbols.buffers)
         self._loaded = {identity: loaded[identity] for identity in wanted if identity in loaded}
         self.indices: dict[Tensor, Array] = {}
+        self.registers = program.symbols.register_values()
         self.tag = 0
 
     @abstractmethod
@@ -98,28 +100,53 @@ class Machine(ABC):
         self.close()
         return loaded
 
+    @abstractmethod
+    def twin(self, program: Program, loaded: Loaded) -> "Machine":
+        """A machine of the same kind, device and weights."""
+
+    def lasting(self) -> Loaded:
+        """The weights, tables and caches, for another machine to use as well."""
+        filled = zip(self.program.symbols.buffers, self.memory, strict=True)
+        return {
+            _identity(b): stored for b, stored in filled if b.tensor.role not in (Role.INPUT, Role.ACTIVATION)
+        }
+
     def versions(self) -> dict[str, str]:
         """Of what the back end runs on."""
         return {}
 
     def steps(self) -> Steps:
-        return decode(self.program, self.program.symbols.register_values(self.indices))
+        return decode(self.program, self.registers)
 
     def write(self, name: str, values: Array) -> None:
-        buffers = enumerate(self.program.symbols.buffers)
-        writable = {
-            b.tensor.name: (n, b.tensor) for n, b in buffers if b.tensor.role in (Role.INPUT, Role.INDEX)
-        }
+        self.write_all({name: values})
+
+    def write_all(self, values: Mapping[str, Array]) -> None:
+        """Sets inputs and indices by name: all of them or, if one is wrong, none."""
+        checked = {self.writable(name): np.array(given) for name, given in values.items()}
+        for tensor, given in checked.items():
+            tensor.check_values(given)
+        for number, buffer in enumerate(self.program.symbols.buffers):
+            if buffer.tensor in checked:
+                words = checked[buffer.tensor].astype(buffer.tensor.dtype, order="C").view(np.uint16)
+                stored = buffer.layout.pack(words, np).ravel()
+                self.memory[number].view(np.uint16)[: len(stored)] = self.xp.asarray(stored)
+        if indices := {tensor: given for tensor, given in checked.items() if tensor.role is Role.INDEX}:
+            self.indices |= indices
+            self.set_registers(self.program.symbols.register_values(self.indices))
+
+    def set_registers(self, values: Array) -> None:
+        self.registers = values
+
+    def writable(self, name: str) -> Tensor:
+        symbols = self.program.symbols
+        inputs = (buffer.tensor for buffer in symbols.buffers if buffer.tensor.role is Role.INPUT)
+        writable = {t.name: t for t in (*inputs, *symbols.registers) if not t.rule}
         if name not in writable:
             raise InputError(
                 f"the graph has no input or index '{name}'; it has {', '.join(writable) or 'none'}"
             )
-        number, tensor = writable[name]
-        tensor.check_values(values := np.array(values))
-        if tensor.role is Role.INDEX:
-            self.indices[tensor] = values
-        words = ROWS.pack(values.astype(tensor.dtype, order="C").view(np.uint16), np).ravel()
-        self.memory[number].view(np.uint16)[: len(words)] = self.xp.asarray(words)
+        return writable[name]
 
     def bind(self, buffer: int, stored: Array) -> None:
         """Later steps use these bytes, which are the caller's and in the buffer's layout, in its place."""
@@ -163,7 +190,7 @@ class Machine(ABC):
         if tensor.role is Role.ACTIVATION:
             return stored
         row_bytes = math.prod(tensor.shape[1:]) * tensor.dtype.itemsize
-        rows = 1 if tensor.role is Role.CACHE else round_up(_PIECE_BYTES // row_bytes + 1, 8)
+        rows = round_up(_PIECE_BYTES // row_bytes + 1, 1 if tensor.role is Role.CACHE else PIECE_ROWS)
         for copy in range(buffer.copies):
             at = copy * buffer.copy_bytes // 2
             for first in range(0, tensor.shape[0], rows):

@@ -37,6 +37,17 @@ def build_trace(steps: Steps, times: Array) -> Trace:
     return Trace(spans, steps.program.symbols.labels, _wiring(steps, ends - counts))
 
 
+def one_at_a_time(steps: Steps, times: Array) -> Array:
+    """Some compute warps start on a tile while others finish the one before. It counts from then."""
+    computes = np.flatnonzero(np.repeat(steps.stream == Stream.COMPUTE, steps.micro_ops))
+    shift = (np.repeat(steps.sm, steps.micro_ops)[computes] << 32)[:, None]
+    ours = np.maximum.accumulate((times[computes] + shift).ravel()).reshape(-1, 4) - shift
+    later = np.flatnonzero(ramp(steps.micro_ops[steps.stream == Stream.COMPUTE]))
+    ours[later, :2] = ours[later - 1, 3:]
+    times[computes] = ours
+    return times
+
+
 def _wiring(steps: Steps, first_span: Array) -> Wiring:
     over, program = steps.hand_overs, steps.program
     stand_ins = _stand_ins(steps)[steps.task[over.readers]]

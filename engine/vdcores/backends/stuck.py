@@ -10,6 +10,7 @@ from vdcores.errors import RunError
 
 _AWAITED = {
     Await.TAG: "another task to store that data",
+    Await.CHOICE: "the router to choose its weights",
     Await.TILE: "a tile that the load core never brought",
     Await.OPERANDS: "the operands of its task",
     Await.RESULT: "the compute core to finish its task",

@@ -11,7 +11,7 @@ import numpy as np
 
 from vdcores.compiler import isa
 from vdcores.compiler.decode import decode, ramp
-from vdcores.compiler.isa import ADDRESS_UNIT, NO_REGISTER, POLLS, Flag, Opcode, Stream
+from vdcores.compiler.isa import ADDRESS_UNIT, INDIRECT, NO_REGISTER, POLLS, Flag, Opcode, Stream
 from vdcores.compiler.lines import AFTER, BODY, control
 from vdcores.compiler.micrograph import MicroGraph
 from vdcores.compiler.program import Program, Stage
@@ -19,7 +19,6 @@ from vdcores.errors import InputError
 from vdcores.graph.tensor import Array
 
 MAX_INSTRUCTIONS = 12_000_000
-_ONCE = (Opcode.SET, Opcode.END)  # run once a launch, whatever the loops
 
 
 def roll(body: Array, passes: Array, launched: bool) -> list[Array]:
@@ -70,8 +69,9 @@ def unroll(body: Array, passes: Array, launches: Array, sms: int) -> Array:
     counts = passes[body["block"]]
     lines = np.repeat(body, counts)
     code, lines["iteration"] = lines["code"], ramp(counts)
-    code["offset"] += (lines["iteration"] * code["loop_stride"]).astype(np.uint32)
-    code["loop_stride"] = 0
+    for offset, stride in ("offset", "loop_stride"), ("other_offset", "other_loop_stride"):
+        code[offset] += (lines["iteration"] * code[stride]).astype(np.uint32)
+        code[stride] = 0
     if len(launches) > 1:
         launch = np.zeros((launches["entry"].max() + 1, passes.max()), int)
         launch[launches["entry"], launches["iteration"]] = np.arange(len(launches))
@@ -98,8 +98,9 @@ def split(program: Program, waits: bool) -> Program:
 
 
 def _pieces(code: Array) -> Array:
-    """A run whose length is read on the device stays one instruction."""
-    fixed = (code["tile_bytes"] > 0) & (code["length"] == NO_REGISTER)
+    """A run whose length is read on the device, or that lies in pieces, stays one instruction."""
+    whole = (code["length"] != NO_REGISTER) | (code["flags"] & INDIRECT.value > 0)
+    fixed = (code["tile_bytes"] > 0) & ~whole
     return np.where(fixed, np.maximum(isa.micro_op_counts(code, code["bytes"].astype(int)), 1), 1)
 
 
@@ -124,8 +125,7 @@ def _with_waits(program: Program) -> Program:
         "rows": 1,
         "bytes": 8,
         "warps": 1,
-        "pieces": 1,
-        "piece_loads": 1,
+        "in_flight": 1,
         "releases": 0,
     }
     for name, value in (fields | {"offset": steps.code["offset"][store]}).items():
@@ -150,7 +150,7 @@ def stages(graph: MicroGraph, rolled: Program) -> tuple[Stage, ...]:
     """The sizes at each level, counted without making the large programs."""
     code = rolled.instructions
     launched = np.repeat(np.bincount(rolled.launches["entry"]), np.ptp(rolled.entries, axis=(1, 2)))
-    times = np.bincount(decode(rolled).pc, minlength=len(code)) + launched * np.isin(code["opcode"], _ONCE)
+    times = np.bincount(decode(rolled).pc, minlength=len(code)) + launched * (code["opcode"] == Opcode.END)
     edges = _stage("edges", code, times, _pieces(code))
     from_stores = graph.runs["stream"][graph.edges["producer"]] == Stream.STORE
     lone = (graph.instructions["opcode"][graph.edges["consumer"]] == Opcode.WAIT) & (

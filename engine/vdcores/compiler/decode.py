@@ -14,9 +14,10 @@ from vdcores.compiler.order import order_tasks
 from vdcores.compiler.program import Program
 from vdcores.graph.tensor import Array
 
-_BUFFER_SHIFT = 40  # addresses of different buffers never meet once the buffer's number is put above them
+BUFFER_SHIFT = 40  # addresses of different buffers never meet once the buffer's number is put above them
 
 EXTENT = np.dtype([("step", "i8"), ("start", "i8"), ("stop", "i8")])
+_Pieces = tuple[Array, Array, Array, Array]  # steps, buffers, starts and sizes
 
 
 def ramp(counts: Array) -> Array:
@@ -115,6 +116,10 @@ class Steps:
         fixed = (code["offset"] + self.iteration * code["loop_stride"]) * ADDRESS_UNIT
         return fixed + self.registers[code["index"]] * code["stride"]
 
+    def other_address(self, steps: Array | int) -> Array:
+        code = self.code[steps]
+        return (code["other_offset"] + self.iteration[steps] * code["other_loop_stride"]) * ADDRESS_UNIT
+
     @cached_property
     def size(self) -> Array:
         return isa.run_bytes(self.code, self.registers)
@@ -124,19 +129,51 @@ class Steps:
         return isa.micro_op_counts(self.code, self.size)
 
     def extents(self, *opcodes: Opcode) -> Array:
-        """The device memory that these moves touch: an EXTENT for each row, by start address."""
-        moves = np.flatnonzero(np.isin(self.code["opcode"], opcodes) & (self.size > 0))
-        rows = self.code["rows"][moves].astype(int)
-        step = np.repeat(moves, rows)
-        code = self.code[step]
-        start = (
-            (code["buffer"].astype(int) << _BUFFER_SHIFT) + self.address[step] + ramp(rows) * code["pitch"]
+        """The device memory that these moves touch, by start address."""
+        extents = self.pieces(np.flatnonzero(np.isin(self.code["opcode"], opcodes) & (self.size > 0)))
+        return extents[np.argsort(extents["start"], kind="stable")]
+
+    def pieces(self, moves: Array) -> Array:
+        """An EXTENT for each row, segment or source of these moves. Those of one move are in order."""
+        kind = self.code["flags"][moves] & (Flag.SEGMENTS | Flag.PAIRED).value
+        ways = {0: self._rows, Flag.SEGMENTS.value: self._segments, Flag.PAIRED.value: self._sources}
+        parts = [way(moves[kind == flag]) for flag, way in ways.items()]
+        step, buffer, start, size = map(np.concatenate, zip(*parts, strict=True))
+        start += buffer.astype(int) << BUFFER_SHIFT
+        return np.asarray(np.rec.fromarrays([step, start, start + size], dtype=EXTENT))
+
+    def _rows(self, moves: Array) -> _Pieces:
+        code, rows = self.code, self.code["rows"][moves].astype(int)
+        step, row = np.repeat(moves, rows), ramp(rows)
+        index = code["index"][step]
+        further = (self.registers[(index + row) * (index > 0)] - self.registers[index]) * code["stride"][step]
+        start = self.address[step] + np.where(index > 0, further, row * code["pitch"][step])
+        return (
+            step,
+            code["buffer"][step],
+            start,
+            self.size[step] << np.isin(code["opcode"][step], isa.TAGGED_MOVES),
         )
-        tagged = np.isin(code["opcode"], isa.TAGGED_MOVES)
-        extents = np.asarray(
-            np.rec.fromarrays([step, start, start + (self.size[step] << tagged)], dtype=EXTENT)
-        )
-        return extents[np.argsort(start, kind="stable")]
+
+    def _segments(self, moves: Array) -> _Pieces:
+        code = self.code[moves]
+        first, each = self.registers[code["index"]] * code["stride"], code["segment_bytes"].astype(int)
+        stop = first + self.size[moves]
+        counts = -(-stop // each) - first // each
+        at = np.repeat(np.arange(len(moves)), counts)
+        segment, table = (first // each)[at] + ramp(counts), code["table"][at]
+        begins = segment * each[at]
+        start, end = np.maximum(first[at], begins), np.minimum(stop[at], begins + each[at])
+        place = np.where(table > 0, self.registers[(table + segment) * (table > 0)], segment)
+        address = (self.address[moves] - first)[at] + place * code["pitch"][at] + start - begins
+        return moves[at], code["buffer"][at], address, end - start
+
+    def _sources(self, moves: Array) -> _Pieces:
+        code, size = self.code[moves], self.size[moves]
+        first = size // code["pitch"] * code["segment_bytes"]
+        buffers = np.append(code["buffer"], code["other_buffer"])
+        starts = np.append(self.address[moves], self.other_address(moves))
+        return np.tile(moves, 2), buffers, starts, np.append(first, size - first)
 
     @cached_property
     def hand_overs(self) -> "HandOvers":
@@ -204,7 +241,7 @@ def _unroll(code: Array, starts: Array) -> tuple[Array, Array, Array]:
     for loop in pc[code["opcode"][pc] == Opcode.LOOP]:
         body = slice(loop - code["offset"][loop] - pc[0], loop - pc[0])
         body_start[body], passes[body] = pc[body.start], code["bytes"][loop]
-    passes[code["opcode"][pc] <= Opcode.SET] = 0
+    passes[code["opcode"][pc] <= Opcode.LOOP] = 0
     pc, body_start, iteration = np.repeat(pc, passes), np.repeat(body_start, passes), ramp(passes)
     order = np.lexsort((pc, iteration, body_start))
     lane = np.searchsorted(starts[:, :-1].ravel(), pc[order], "right") - 1

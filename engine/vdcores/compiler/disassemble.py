@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from vdcores.compiler.isa import ADDRESS_UNIT, FRAME_UNIT, NO_REGISTER, Flag, Opcode, Stream
+from vdcores.compiler.isa import ADDRESS_UNIT, FRAME_UNIT, INDIRECT, NO_REGISTER, Flag, Opcode, Stream
 from vdcores.compiler.program import Program
 from vdcores.errors import InputError
 from vdcores.graph.tensor import Array
@@ -38,11 +38,8 @@ def _text(program: Program, pc: int, one: Array) -> str:
             return opcode.name.lower()
         case Opcode.LOOP:
             return f"loop to {pc - one['offset']}, {one['bytes']} passes"
-        case Opcode.SET:
-            name = program.symbols.buffers[one["buffer"]].tensor.name
-            return f"set r{one['index']}..r{one['index'] + one['rows'] - 1} <- {name}"
         case Opcode.LOAD_TILES:
-            return f"load_tiles {_tiles(one)} <- {_address(program, one)}, {one['in_flight']} in flight"
+            return f"load_tiles {_tiles(one)} <- {_run(program, one)}, {one['in_flight']} in flight"
         case Opcode.WAIT:
             return f"wait {one['rows']}x{one['bytes']}B of {_address(program, one)}"
         case Opcode.LOAD | Opcode.LOAD_TAGGED:
@@ -62,14 +59,24 @@ def _compute(program: Program, one: Array) -> str:
 def _tiles(one: Array) -> str:
     size = str(one["bytes"])
     if one["length"] != NO_REGISTER:
-        size = f"clamp(r{one['length']}*{one['stride']} - {one['pitch'] - one['bytes']}, 0, {size})"
+        size = f"r{one['length']}*{one['stride']}"
     return f"{size}B in tiles of {one['tile_bytes']}"
 
 
-def _address(program: Program, one: Array) -> str:
-    terms = [str(int(one["offset"]) * ADDRESS_UNIT)]
-    if one["loop_stride"]:
-        terms.append(f"i*{int(one['loop_stride']) * ADDRESS_UNIT}")
-    if one["index"] != NO_REGISTER:
+def _run(program: Program, one: Array) -> str:
+    text, flags = _address(program, one), Flag(int(one["flags"]))
+    if Flag.SEGMENTS in flags:
+        table = f" by r{one['table']}.." if one["table"] else ""
+        return f"{text} in segments of {one['segment_bytes']}, {one['pitch']} apart{table}"
+    if flags & INDIRECT:
+        return f"{text} {'and' if Flag.PAIRED in flags else 'chosen by'} {_address(program, one, 'other_')}"
+    return text
+
+
+def _address(program: Program, one: Array, which: str = "") -> str:
+    terms = [str(int(one[f"{which}offset"]) * ADDRESS_UNIT)]
+    if stride := int(one[f"{which}loop_stride"]):
+        terms.append(f"i*{stride * ADDRESS_UNIT}")
+    if one["index"] != NO_REGISTER and not which:
         terms.append(f"r{one['index']}*{one['stride']}")
-    return f"{program.symbols.buffers[one['buffer']].tensor.name}[{' + '.join(terms)}]"
+    return f"{program.symbols.buffers[one[f'{which}buffer']].tensor.name}[{' + '.join(terms)}]"

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from vdcores.compiler import compress, shared_memory, signals
-from vdcores.compiler.isa import NO_REGISTER, OPERAND_WARPS, Flag, Opcode, Stream
-from vdcores.compiler.lines import AFTER, BEFORE, BODY, control, in_order
+from vdcores.compiler.isa import OPERAND_WARPS, Flag, Opcode, Stream
+from vdcores.compiler.lines import AFTER, BODY, control, in_order
 from vdcores.compiler.micrograph import MicroGraph
 from vdcores.compiler.place import Schedule
 from vdcores.compiler.program import LAUNCH, NOTE, Program, SharedMemory
@@ -26,6 +26,8 @@ def encode(schedule: Schedule, settings: Settings, gpu: Gpu) -> Program:
     tiles = body["code"]["opcode"] == Opcode.LOAD_TILES
     sizes = body["code"]["tile_bytes"][tiles], body["code"]["bytes"][tiles]
     body["code"]["in_flight"][tiles] = shared_memory.tiles_in_flight(*sizes, settings, gpu, schedule.sms)
+    paired = tiles & (body["code"]["flags"] & Flag.PAIRED.value > 0) & (settings.in_flight is None)
+    body["code"]["in_flight"][paired] = shared_memory.MAX_SLOTS  # they come from L2, and nothing polls
     rolled = _with_control(schedule, compress.roll(body, graph.passes, kernels), launches)
     program = rolled
     if settings.compression != "loops":
@@ -37,15 +39,16 @@ def encode(schedule: Schedule, settings: Settings, gpu: Gpu) -> Program:
 
     code = program.instructions.copy()
     shared = shared_memory.plan(
-        schedule, int(np.ptp(program.entries, axis=-1).max()) * code.itemsize, settings, gpu.shared_bytes
+        schedule, int(np.ptp(program.entries, axis=-1).max()) * code.itemsize, settings, gpu
     )
     loads = code["opcode"] == Opcode.LOAD_TILES
     depth = code["in_flight"][loads]
     code["in_flight"][loads] = np.minimum(depth, shared.slots)
-    code["flags"][loads] |= np.uint8(Flag.BOOST) * ((depth < shared.slots) & (settings.in_flight is None))
+    code["flags"][loads] |= np.uint16(Flag.BOOST) * ((depth < shared.slots) & (settings.in_flight is None))
     resolved: dict[str, int | str | bool] = {
         "in_flight": int((code["in_flight"] * code["tile_bytes"])[loads].max(initial=0)),
         "buffer": shared.slots * shared.slot_bytes,
+        "prefetch": shared.prefetched * shared.slot_bytes,
         "instruction_cache": shared.caches_code,
         "sms": schedule.sms,
     }
@@ -67,7 +70,7 @@ def _with_control(schedule: Schedule, parts: list[Array], launches: Array) -> Pr
     """A program of these lines, still without its shared memory."""
     graph, lanes = schedule.graph, (launches["entry"].max() + 1) * schedule.sms * len(Stream)
     ends = control(Opcode.END, np.arange(lanes), len(graph.passes), AFTER)
-    lines = in_order(np.concatenate([*parts, *_register_reads(schedule, parts[0]), ends]))
+    lines = in_order(np.concatenate([*parts, ends]))
     starts = np.searchsorted(lines["lane"], np.arange(lanes + 1)).astype(np.uint32)
     entries = np.lib.stride_tricks.sliding_window_view(starts, len(Stream) + 1)[:: len(Stream)]
     entries = np.ascontiguousarray(entries).reshape(-1, schedule.sms, len(Stream) + 1)
@@ -127,15 +130,3 @@ def _set_flags(body: Array, task_gated: Array) -> None:
     flags[last & ~tiles] |= Flag.LAST.value
     gated = task_gated[body["task"]] & np.isin(body["task"], body["task"][tiles])
     flags[gated & (first & tiles | (stream == Stream.OPERANDS))] |= Flag.GATE.value
-
-
-def _register_reads(schedule: Schedule, body: Array) -> list[Array]:
-    """Only where they are used: the first weights must not wait for a read that they do not need."""
-    symbols, reads = schedule.graph.symbols, []
-    register = np.minimum(body["code"]["index"], body["code"]["length"])
-    for tensor, first in symbols.registers.items():
-        users = body[(register >= first) & (register < min(first + tensor.columns, NO_REGISTER))]
-        users = users[np.unique(users["lane"], return_index=True)[1]]
-        fields = {"index": first, "rows": tensor.columns, "buffer": symbols.buffer_of(tensor)}
-        reads.append(control(Opcode.SET, users["lane"], users["block"], BEFORE, **fields))
-    return reads

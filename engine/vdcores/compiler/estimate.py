@@ -7,12 +7,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vdcores.compiler.cut import sm_shares
+from vdcores.compiler.cut import sm_shares, stream_of
 from vdcores.compiler.fuse import Stage, levels_of
 from vdcores.compiler.shared_memory import tiles_in_flight
 from vdcores.gpus import Gpu
 from vdcores.graph.graph import Graph, Node
-from vdcores.ops.base import Region, Stream
+from vdcores.ops.base import Stream
 from vdcores.settings import Settings
 
 _RING_SHARE = 0.85  # of shared memory, once frames and instructions have theirs
@@ -24,11 +24,14 @@ class _Work:
     """One operator's part in the largest task of its stage."""
 
     node: Node
-    streamed_bytes: int
-    ratio: float  # of its layout
+    stream: Stream | None
+
+    @property
+    def streamed_bytes(self) -> int:
+        return self.stream.total_bytes if self.stream else 0
 
     def tile_bytes(self, sizes: Mapping[str, int]) -> int:
-        return round(sizes[self.node.name] * self.ratio) if self.streamed_bytes else 0
+        return self.stream.tile_bytes(sizes[self.node.name]) if self.stream else 0
 
 
 class StepModel:
@@ -38,7 +41,7 @@ class StepModel:
         self.sms, self.settings, self.gpu = sms, settings, gpu
         self.blocks: list[tuple[int, list[list[list[_Work]]]]] = []  # passes, and work by level and stage
         self.cut: dict[str, int] = {}  # result bytes of the stages that stream nothing
-        for block, stages_by_level in zip(graph.blocks, levels_of(graph, sms, settings.fusion), strict=True):
+        for block, stages_by_level in zip(graph.blocks, levels_of(graph, sms, settings), strict=True):
             self.blocks.append((block.count, [self._level(stages) for stages in stages_by_level]))
         totals: Counter[str] = Counter()
         self.works: list[_Work] = []
@@ -47,7 +50,7 @@ class StepModel:
                 totals[work.node.name] += passes * work.streamed_bytes
                 self.works.append(work)
         self.streamed = [name for name, size in totals.most_common() if size]
-        packed = {work.node.name for work in self.works if work.ratio < 1}
+        packed = {work.node.name for work in self.works if work.stream and work.stream.layout.ratio < 1}
         mostly_packed = 2 * sum(totals[name] for name in packed) > totals.total()
         self.among_packed = set(self.streamed) - packed if mostly_packed else set()  # the plain streams
 
@@ -107,20 +110,11 @@ class StepModel:
     def _level(self, stages: list[Stage]) -> list[list[_Work]]:
         works = []
         for stage, share in zip(stages, sm_shares(stages, self.sms), strict=True):
-            op, output = stage.root.op, stage.root.output
-            works.append([_work(node, share, op.one_unit_a_task) for node in stage.nodes])
+            rows, output = len(stage.row_groups[0]), stage.root.output
+            works.append([_Work(node, stream_of(node, rows, share)) for node in stage.nodes])
             if not any(work.streamed_bytes for work in works[-1]):
                 self.cut[stage.root.name] = math.prod(output.shape) * output.dtype.itemsize
         return works
-
-
-def _work(node: Node, share: int, one_unit: bool) -> _Work:
-    unit = min(node.op.unit, node.output.columns)
-    units = 1 if one_unit else -(-node.output.columns // (unit * share))
-    for access in node.op.reads(node.inputs, Region(range(1), range(unit))):
-        if isinstance(access, Stream):
-            return _Work(node, units * access.rows * access.layout.pitch(access.tensor), access.layout.ratio)
-    return _Work(node, 0, 1)
 
 
 def cut_ns(size: float, sms: int, gpu: Gpu, tile_bytes: int) -> float:

@@ -6,7 +6,8 @@ from itertools import groupby
 
 from vdcores.graph.graph import Block, Graph, Node
 from vdcores.graph.tensor import Tensor
-from vdcores.ops.base import Fusion, Held, Region
+from vdcores.ops.base import Fusion, Held, Region, Spread
+from vdcores.settings import Settings
 
 _MAX_FUSED = 8  # a longer chain is cut, which bounds a task's shared memory and its recomputation
 
@@ -24,30 +25,39 @@ class Stage:
         return [*self.fused.values(), self.root]
 
     @property
+    def row_groups(self) -> list[range]:
+        """The rows of its result that share a task."""
+        rows = range(self.root.output.shape[0])
+        size = min(node.op.task_rows or len(rows) for node in self.nodes)
+        return [rows[first : first + size] for first in rows[::size]]
+
+    @property
     def loaded(self) -> set[Tensor]:
         return {tensor for node in self.nodes for tensor in node.inputs if tensor not in self.fused}
 
 
-def levels_of(graph: Graph, sms: int, enabled: bool) -> list[list[list[Stage]]]:
+def levels_of(graph: Graph, sms: int, settings: Settings) -> list[list[list[Stage]]]:
     """The stages of each level of each block."""
-    graph = _split_ops(graph, sms)
+    graph = _split_ops(graph, sms, settings.balance == "dynamic")
     needed = exported(graph)
-    blocks = [_fuse(block, needed, enabled) for block in graph.blocks]
+    blocks = [_fuse(block, needed, settings.fusion) for block in graph.blocks]
     return [[list(level) for _, level in groupby(stages, lambda stage: stage.level)] for stages in blocks]
 
 
-def _split_ops(graph: Graph, sms: int) -> Graph:
+def _split_ops(graph: Graph, sms: int, dynamic: bool) -> Graph:
     """Replaces each op by the chain of ops that spreads it over the SMs."""
+    spread = Spread(sms, dynamic, {node.output for node in graph.nodes if node.op.fusion is Fusion.RECOMPUTE})
 
     def chain(node: Node) -> list[Node]:
-        *parts, last = node.op.split(node.inputs, sms)
-        nodes, inputs = [], node.inputs
-        for op in parts:
-            shape, dtype = op.result(*inputs)
+        *parts, (last, rest) = node.op.split(node.inputs, spread)
+        nodes: list[Node] = []
+        made: tuple[Tensor, ...] = ()
+        for op, inputs in parts:
+            shape, dtype = op.result(*made, *inputs)
             output = replace(node.output, name=f"{node.name}.{op.mnemonic}", shape=shape, dtype=dtype)
-            nodes.append(Node(node.name, op, inputs, output))
-            inputs = (output,)
-        return [*nodes, Node(node.name, last, inputs, node.output)]
+            nodes.append(Node(node.name, op, made + inputs, output))
+            made = (output,)
+        return [*nodes, Node(node.name, last, made + rest, node.output)]
 
     blocks = [replace(b, nodes=tuple(n for node in b.nodes for n in chain(node))) for b in graph.blocks]
     return Graph(tuple(blocks), graph.outputs)
@@ -91,6 +101,8 @@ def _fuses(node: Node, readers: list[Node], needed: bool) -> bool:
         node.op.fusion in (Fusion.PRODUCER, Fusion.ELEMENTWISE)
         and len(readers) == 1
         and readers[0].op.fusion in (Fusion.CONSUMER, Fusion.ELEMENTWISE)
+        and readers[0].output.shape[0] == node.output.shape[0]
+        and (not node.op.task_rows or readers[0].op.fusion is Fusion.ELEMENTWISE)
     )
 
 

@@ -13,13 +13,15 @@ from vdcores.ops.base import COMPUTE_WARPS
 Size = TypeVar("Size", int, Array)
 
 OPERAND_WARPS = 6
-WARPS = COMPUTE_WARPS + OPERAND_WARPS + 2  # and one each for the tile flow and the store core
+FEW_OPERAND_WARPS = 2  # leaves each thread 168 registers, where it would have 128
+WARPS = COMPUTE_WARPS + OPERAND_WARPS + 2  # at most, with one each for the tile flow and the store core
 MAX_FRAMES = 16
-BULK_STORE_BYTES = 2048  # shorter rows leave sooner by ordinary stores
+BULK_STORE_BYTES = 2048  # fewer leave sooner by ordinary stores
 STARVING_TILES = 3  # a compute core with fewer landed tiles than this before it is short of data
 MAX_PIECE_LOADS = 16
-REGISTERS = 32  # lane r of each warp holds register r
-NO_REGISTER = 255
+WARP_BYTES = 32 * 8  # what one warp takes in with one tagged load a lane
+REGISTERS = 2**16  # the values of all indices, in device memory
+NO_REGISTER = 0  # which holds 0
 MAX_OPERANDS = 6
 MAX_COLUMNS = 2**16 - 1  # of an operand
 ADDRESS_UNIT = 8
@@ -38,15 +40,14 @@ class Stream(IntEnum):
 class Opcode(IntEnum):
     END = 0
     LOOP = 1  # go back `offset` instructions until the body has run `bytes` times
-    SET = 2  # read `rows` registers, from `index` on, out of a buffer
-    PASS = 3  # hand on a frame that this core has nothing to do for
-    WAIT = 4  # poll for tagged words, and keep nothing: a dependency, not a micro-op
-    LOAD_TILES = 5  # bulk copies into the ring of slots
-    LOAD = 6  # a bulk copy of each row into the frame
-    LOAD_TAGGED = 7  # poll for tagged words, and put their values in the frame
-    STORE = 8
-    STORE_TAGGED = 9
-    COMPUTE = 10  # COMPUTE + n runs the program's nth routine
+    PASS = 2  # hand on a frame that this core has nothing to do for
+    WAIT = 3  # poll for tagged words, and keep nothing: a dependency, not a micro-op
+    LOAD_TILES = 4  # bulk copies into the ring of slots
+    LOAD = 5  # a bulk copy of each row into the frame
+    LOAD_TAGGED = 6  # poll for tagged words, and put their values in the frame
+    STORE = 7
+    STORE_TAGGED = 8
+    COMPUTE = 9  # COMPUTE + n runs the program's nth routine
 
 
 POLLS = (Opcode.WAIT, Opcode.LOAD_TAGGED)
@@ -60,49 +61,59 @@ class Flag(IntFlag):
     GATE = 8  # the two flows meet: the task's tiles wait behind its operands
     MORE = 16  # the next compute instruction brings more tiles for the same accumulators
     BOOST = 32  # one more tile may be in flight while the compute core is short of data
+    SEGMENTS = 64  # a run lies in pieces of `segment_bytes`: the nth is n, or reg[table + n], pitches on
+    ROUTED = 128  # the tagged word at the other address takes the place of reg[index]
+    PAIRED = 256  # of every `pitch` bytes of a tile, all but `segment_bytes` come from the other address
+
+
+INDIRECT = Flag.SEGMENTS | Flag.ROUTED | Flag.PAIRED
 
 
 class Await(IntEnum):
     """What a virtual core can be stuck on, from cause to consequence."""
 
     TAG = 1
-    OPERANDS = 2
-    TILE = 3
-    RESULT = 4
-    FRAME = 5
-    SLOT = 6
-    GATE = 7
+    CHOICE = 2
+    OPERANDS = 3
+    TILE = 4
+    RESULT = 5
+    FRAME = 6
+    SLOT = 7
+    GATE = 8
 
 
 # A move's address is buffer + (offset + iteration * loop_stride) * ADDRESS_UNIT + reg[index] * stride.
-# A run of tiles has `bytes`, less as many as reg[length] * stride is short of `pitch`. The compute
-# instruction that takes the run says the same.
+# Row r is r pitches further on or, if there is an index, takes reg[index + r] instead. A run of tiles has
+# reg[length] * stride bytes, or else `bytes`. The compute instruction that takes the run says the same.
 INSTRUCTION = np.dtype(
     [
         ("opcode", "u1"),
-        ("flags", "u1"),
-        ("index", "u1"),
-        ("length", "u1"),
         ("rows", "u1"),
-        ("in_flight", "u1"),  # how many tiles the SM may be loading at once
+        ("flags", "u2"),
+        ("in_flight", "u1"),  # tiles that the SM may be loading at once, or vectors that a polling lane may
         ("first_warp", "u1"),  # the warps of the operand flow that share a load
         ("warps", "u1"),
+        ("releases", "u1"),  # a bit for each operand warp that has no more to load for this task
         ("buffer", "u2"),
         ("frame", "u2"),  # where in the frame a move's data, or an op's scratch, lies; in FRAME_UNITs
+        ("index", "u2"),
+        ("length", "u2"),
         ("bytes", "u4"),  # of one row, tags not counted; or of a run of tiles
         ("offset", "u4"),  # of a compute instruction: the first column that it makes
         ("loop_stride", "u4"),
         ("stride", "u4"),
         ("tile_bytes", "u4"),
-        ("pitch", "u4"),  # of other moves: bytes between rows in device memory
-        ("releases", "u1"),  # a bit for each operand warp that has no more to load for this task
-        ("piece_loads", "u1"),  # a tagged row is polled in pieces of this many 16-byte loads a lane
-        ("pieces", "u2"),
+        ("pitch", "u4"),
         ("operand_frame", "u2", MAX_OPERANDS),
         ("operand_columns", "u2", MAX_OPERANDS),
+        ("segment_bytes", "u4"),
+        ("table", "u2"),
+        ("other_buffer", "u2"),
+        ("other_offset", "u4"),
+        ("other_loop_stride", "u4"),
     ]
 )
-assert INSTRUCTION.itemsize == 64
+assert INSTRUCTION.itemsize % 16 == 0
 
 
 def instructions(rows: list[dict[str, Any]]) -> Array:
@@ -113,15 +124,12 @@ def instructions(rows: list[dict[str, Any]]) -> Array:
             values = [[*row.get(name, ()), *[0] * MAX_OPERANDS][:MAX_OPERANDS] for row in rows]
             made[name] = np.array(values, made[name].dtype).reshape(-1, MAX_OPERANDS)
         else:
-            absent = NO_REGISTER if name in ("index", "length") else 0
-            made[name] = np.array([row.get(name, absent) for row in rows], made[name].dtype)
+            made[name] = np.array([row.get(name, 0) for row in rows], made[name].dtype)
     return made
 
 
 def run_bytes(code: Array, registers: Array) -> Array:
-    """`registers` has an entry for every byte value, so that NO_REGISTER reads as 0."""
-    short = (code["pitch"] - registers[code["length"]] * code["stride"]) * (code["tile_bytes"] > 0)
-    return code["bytes"] - np.clip(short, 0, code["bytes"])
+    return np.where(code["length"] == NO_REGISTER, code["bytes"], registers[code["length"]] * code["stride"])
 
 
 def micro_op_counts(code: Array, sizes: Array) -> Array:
@@ -143,13 +151,13 @@ class Routine:
     dtypes: tuple[np.dtype[Any], ...]
     rows: int
     results: int  # how many operands, the first ones, it writes
-    vectors: tuple[bool, ...]  # which operands have one row that serves all sequences
+    operand_rows: tuple[int, ...]
     streams: bool
 
     def operands(self, one: Array) -> list[tuple[int, int, int, np.dtype[Any]]]:
         """An instruction's operands: offset in the frame, rows, columns and type."""
         fields = zip(one["operand_frame"].tolist(), one["operand_columns"].tolist(), strict=True)
         return [
-            (at * FRAME_UNIT, 1 if vector else self.rows, columns, dtype)
-            for (at, columns), dtype, vector in zip(fields, self.dtypes, self.vectors, strict=False)
+            (at * FRAME_UNIT, rows, columns, dtype)
+            for (at, columns), dtype, rows in zip(fields, self.dtypes, self.operand_rows, strict=False)
         ]

@@ -15,7 +15,7 @@ _KEYS = [
 ]
 LINE = np.dtype([*_KEYS, ("label", "i4"), ("code", isa.INSTRUCTION)])
 
-BEFORE, BODY, AFTER = range(3)  # the parts of a block
+BODY, AFTER = range(2)  # the parts of a block
 
 
 def control(opcode: isa.Opcode, lane: Array, block: Array | int, part: int, **fields: Array | int) -> Array:

@@ -25,7 +25,7 @@ MAX_ROUTINES = 256 - Opcode.COMPUTE
 
 
 def lower(graph: Graph, sms: int, tile_bytes: Mapping[str, int], settings: Settings) -> MicroGraph:
-    needed, blocks = exported(graph), levels_of(graph, sms, settings.fusion)
+    needed, blocks = exported(graph), levels_of(graph, sms, settings)
     stages = [stage for levels in blocks for level in levels for stage in level]
     memory = Memory(graph, {tensor for stage in stages for tensor in stage.loaded})
 

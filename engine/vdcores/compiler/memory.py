@@ -6,7 +6,7 @@ before it is read, and the step's number alone tells fresh data from stale.
 
 from dataclasses import dataclass
 
-from vdcores.compiler.isa import ADDRESS_UNIT, REGISTERS
+from vdcores.compiler.isa import ADDRESS_UNIT, NO_REGISTER, REGISTERS
 from vdcores.errors import InputError
 from vdcores.graph.graph import Graph
 from vdcores.graph.layout import ROWS, TAGGED, Layout, round_up
@@ -50,6 +50,7 @@ class Memory:
         self.buffers: list[Buffer] = []
         self.places: dict[tuple[Tensor, Layout], Place] = {}
         self.registers: dict[Tensor, int] = {}
+        self._next_register = NO_REGISTER + 1
         self._tagged = {tensor for tensor in loaded if tensor.role is Role.ACTIVATION}
         for block in graph.blocks:
             if carry := block.carry:
@@ -75,13 +76,23 @@ class Memory:
         return self.places[tensor, layout]
 
     def register(self, index: Index) -> int:
-        if index.tensor not in self.registers:
-            self.place(index.tensor)
-            first = sum(tensor.columns for tensor in self.registers)
-            if first + index.tensor.columns > REGISTERS:
-                raise InputError(f"'{index.tensor.name}' brings the graph past {REGISTERS} index values")
-            self.registers[index.tensor] = first
-        return self.registers[index.tensor] + index.row
+        tensor = index.tensor
+        if tensor not in self.registers:
+            for source in tensor.follows:
+                self.register(Index(source, 0))
+            twins = (
+                t for t in self.registers if t.rule and (t.rule, t.follows) == (tensor.rule, tensor.follows)
+            )
+            self.registers[tensor] = (
+                self.registers[twin] if (twin := next(twins, None)) else self._take(tensor)
+            )
+        return self.registers[tensor] + index.at
+
+    def _take(self, index: Tensor) -> int:
+        first, self._next_register = self._next_register, self._next_register + index.first_values.size
+        if self._next_register > REGISTERS:
+            raise InputError(f"'{index.name}' brings the graph past {REGISTERS:,} index values")
+        return first
 
     def _allocate(self, buffer: Buffer) -> int:
         if buffer.size >= MAX_BUFFER_BYTES:

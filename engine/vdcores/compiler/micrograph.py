@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from vdcores.analysis.trace import Label
-from vdcores.compiler.isa import NO_REGISTER, Routine
+from vdcores.compiler.isa import FEW_OPERAND_WARPS, NO_REGISTER, OPERAND_WARPS, Routine
 from vdcores.compiler.memory import Buffer, Place
 from vdcores.graph.tensor import Array, Tensor
 
@@ -59,16 +59,20 @@ class Symbols:
     stored: dict[Tensor, Place]  # the results that reach device memory
     outputs: dict[str, Tensor]
 
-    def buffer_of(self, index: Tensor) -> int:
-        return next(number for number, buffer in enumerate(self.buffers) if buffer.tensor is index)
+    @property
+    def operand_warps(self) -> int:
+        return FEW_OPERAND_WARPS if any(routine.op.wide for routine in self.routines) else OPERAND_WARPS
 
     def register_values(self, written: Mapping[Tensor, Array] | None = None) -> Array:
         """What each register holds, given the index values that have been written."""
-        values = np.zeros(NO_REGISTER + 1, np.int64)
+        values, parts = dict(written or {}), {NO_REGISTER: np.zeros(1, np.int64)}
         for tensor, first in self.registers.items():
-            assert tensor.values is not None
-            values[first : first + tensor.columns] = (written or {}).get(tensor, tensor.values())
-        return values
+            if first not in parts:
+                derived = (
+                    tensor.rule(*map(values.get, tensor.follows)) if tensor.rule else tensor.first_values
+                )
+                parts[first] = values.setdefault(tensor, derived).ravel()
+        return np.concatenate(list(parts.values()))
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,6 @@ from vdcores.graph.graph import Block, Graph, Node
 from vdcores.graph.packed import PACKED
 from vdcores.graph.tensor import Tensor
 from vdcores.ops.linear import Linear
-from vdcores.ops.packed_linear import PackedLinear
 
 _MARGINAL = 0.02  # of the step
 _MOST_BLOCKS = 4  # tried one by one, largest first
@@ -69,7 +68,7 @@ def _weights(nodes: tuple[Node, ...]) -> list[Tensor]:
 def _with_packed(graph: Graph, weights: set[Tensor]) -> Graph:
     def swapped(node: Node) -> Node:
         if isinstance(node.op, Linear) and node.inputs[1] in weights:
-            return replace(node, op=PackedLinear.like(node.op))
+            return replace(node, op=replace(node.op, packed=True))
         return node
 
     return Graph(tuple(replace(b, nodes=tuple(map(swapped, b.nodes))) for b in graph.blocks), graph.outputs)

@@ -26,6 +26,7 @@ class SharedMemory:
     slots_at: int = 0
     slots: int = 0
     slot_bytes: int = 0
+    prefetched: int = 0  # tiles that may wait in L2 while all slots are taken
 
     @property
     def caches_code(self) -> bool:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from vdcores.compiler.isa import MAX_FRAMES, OPERAND_WARPS, WARPS
+from vdcores.compiler.isa import MAX_FRAMES, OPERAND_WARPS, WARPS, Flag
 from vdcores.compiler.place import Schedule
 from vdcores.compiler.program import SharedMemory
 from vdcores.errors import InputError
@@ -13,19 +13,21 @@ from vdcores.settings import Settings
 
 _ROUND_TRIP_NS = 1350
 _MAX_CACHED_CODE_BYTES = 32 * 1024
+_PACE = 0.95
+_L2_SHARE = 1 / 3  # that prefetched tiles may take
 _BARRIER_BYTES = 8
-_MAX_SLOTS = 128
+MAX_SLOTS = 128
 
 
-def plan(schedule: Schedule, code_bytes: int, settings: Settings, capacity: int) -> SharedMemory:
+def plan(schedule: Schedule, code_bytes: int, settings: Settings, gpu: Gpu) -> SharedMemory:
     """`code_bytes` is the most that one SM has in one launch."""
-    graph = schedule.graph
+    graph, capacity = schedule.graph, gpu.shared_bytes
     tiles = graph.instructions["tile_bytes"]
     slot_bytes = round_up(max(int(tiles.max()), 1), 128)
     frame_bytes = round_up(max(int(graph.tasks["frame_bytes"].max()), 1), 128)
     frames = _frames(schedule, frame_bytes, settings, capacity)
 
-    most_slots = min(capacity // slot_bytes, _MAX_SLOTS) if tiles.any() else 1
+    most_slots = min(capacity // slot_bytes, MAX_SLOTS) if tiles.any() else 1
     code_at = round_up(_BARRIER_BYTES * (2 * most_slots + 3 * MAX_FRAMES + OPERAND_WARPS + 3 + WARPS), 128)
     cached = settings.instruction_cache and code_bytes <= _MAX_CACHED_CODE_BYTES
     frames_at = code_at + round_up(code_bytes * cached, 128)
@@ -44,8 +46,22 @@ def plan(schedule: Schedule, code_bytes: int, settings: Settings, capacity: int)
             f"buffer is {settings.buffer} bytes, but must be from {slot_bytes} (a tile) to {room}"
         )
     slots = min((settings.buffer or room) // slot_bytes, most_slots)
+    prefetched = _prefetch_bytes(schedule, settings, gpu) // slot_bytes
+    return SharedMemory(code_at, frames_at, frames, frame_bytes, slots_at, slots, slot_bytes, prefetched)
 
-    return SharedMemory(code_at, frames_at, frames, frame_bytes, slots_at, slots, slot_bytes)
+
+def _prefetch_bytes(schedule: Schedule, settings: Settings, gpu: Gpu) -> int:
+    """`auto` is none where the user has chosen the ring's size, which is then the point."""
+    if settings.prefetch is not None:
+        return settings.prefetch
+    if settings.buffer or (schedule.graph.instructions["flags"] & Flag.PAIRED.value).any():
+        return 0
+    return int(_L2_SHARE * gpu.l2_bytes) // schedule.sms
+
+
+def prefetch_rate(gpu: Gpu, sms: int) -> float:
+    """Bytes a nanosecond for each SM. A little under its share, so that no queue builds up."""
+    return min(_PACE * gpu.bytes_per_ns / sms, gpu.rates.sm_bytes_per_ns)
 
 
 def _frames(schedule: Schedule, frame_bytes: int, settings: Settings, capacity: int) -> int:
@@ -74,4 +90,4 @@ def tiles_in_flight(tile_bytes: Array, run_bytes: Array, settings: Settings, gpu
         )
     cap = settings.in_flight or min(gpu.bytes_per_ns / sms, gpu.rates.sm_bytes_per_ns) * _ROUND_TRIP_NS
     short = (run_bytes < 2 * gpu.shared_bytes) & (settings.in_flight is None)
-    return np.clip(np.floor(cap / tile_bytes + np.where(short, 0.3, 0.5)), 1, _MAX_SLOTS + 1)
+    return np.clip(np.floor(cap / tile_bytes + np.where(short, 0.3, 0.5)), 1, MAX_SLOTS + 1)

@@ -5,11 +5,9 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from vdcores.compiler.isa import MAX_PIECE_LOADS, OPERAND_WARPS, POLLS, Flag, Stream
+from vdcores.compiler.isa import MAX_PIECE_LOADS, POLLS, WARP_BYTES, Flag, Stream
 from vdcores.compiler.micrograph import MicroGraph
 from vdcores.graph.tensor import Array
-
-_WARP_BYTES = 32 * 8  # what one warp takes in with one tagged load a lane
 
 
 def with_syncs(graph: MicroGraph) -> Array:
@@ -33,33 +31,32 @@ def assign_warps(code: Array, graph: MicroGraph) -> None:
     loads = np.flatnonzero(graph.runs["stream"] == Stream.OPERANDS)
     if not len(loads):
         return
-    tagged_bytes = (code["bytes"] * code["rows"] * np.isin(code["opcode"], POLLS))[loads]
+    tagged_bytes = (code["bytes"].astype(int) * code["rows"] * np.isin(code["opcode"], POLLS))[loads]
     bounds, sizes = (
         np.flatnonzero(np.diff(graph.runs["task"][loads], prepend=-1, append=-1)),
         tagged_bytes.tolist(),
     )
+    total = graph.symbols.operand_warps
     shares = np.array(
-        [share for a, b in pairwise(bounds.tolist()) for share in _share_warps(tuple(sizes[a:b]))]
+        [share for a, b in pairwise(bounds.tolist()) for share in _share_warps(tuple(sizes[a:b]), total)]
     )
     code["first_warp"][loads], code["warps"][loads], code["releases"][loads] = shares.T
 
     tagged = loads[tagged_bytes > 0]
-    row_loads, warps = -(-code["bytes"][tagged].astype(int) // _WARP_BYTES), code["warps"][tagged].astype(int)
-    each_warp = -(-row_loads * code["rows"][tagged] // warps)
+    each_warp = -(-tagged_bytes[tagged_bytes > 0] // (WARP_BYTES * code["warps"][tagged].astype(int)))
     trips = -(-each_warp // MAX_PIECE_LOADS)
-    piece_loads = np.minimum(-(-each_warp // trips), row_loads)
-    code["piece_loads"][tagged], code["pieces"][tagged] = piece_loads, -(-row_loads // piece_loads)
+    code["in_flight"][tagged] = -(-each_warp // trips)
 
 
 @lru_cache(maxsize=4096)
-def _share_warps(sizes: tuple[int, ...]) -> list[tuple[int, int, int]]:
+def _share_warps(sizes: tuple[int, ...], total: int) -> list[tuple[int, int, int]]:
     """(first warp, warps, releases) for loads of these sizes. A bulk load needs one warp, and has size 0."""
     warps = [1] * len(sizes)
-    for _ in range(OPERAND_WARPS - len(sizes)):
+    for _ in range(total - len(sizes)):
         busiest = max(range(len(sizes)), key=lambda load: sizes[load] / warps[load])
-        warps[busiest] += sizes[busiest] > warps[busiest] * _WARP_BYTES
-    firsts = [before % OPERAND_WARPS for before in accumulate(warps[:-1], initial=0)]
-    last = dict.fromkeys(range(OPERAND_WARPS), 0)
+        warps[busiest] += sizes[busiest] > warps[busiest] * WARP_BYTES
+    firsts = [before % total for before in accumulate(warps[:-1], initial=0)]
+    last = dict.fromkeys(range(total), 0)
     for load, first in enumerate(firsts):
         last |= dict.fromkeys(range(first, first + warps[load]), load)
     releases = [sum(1 << warp for warp in last if last[warp] == load) for load in range(len(sizes))]

@@ -1,7 +1,7 @@
 """One task: the micro-ops that make one region of a stage's result, sharing one frame of shared memory."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,16 @@ import numpy as np
 from vdcores.analysis.trace import Label
 from vdcores.compiler import isa
 from vdcores.compiler.fuse import Stage
-from vdcores.compiler.isa import ADDRESS_UNIT, FRAME_UNIT, NO_REGISTER, Opcode, Routine, Stream, frame_pitch
+from vdcores.compiler.isa import (
+    ADDRESS_UNIT,
+    FRAME_UNIT,
+    NO_REGISTER,
+    Flag,
+    Opcode,
+    Routine,
+    Stream,
+    frame_pitch,
+)
 from vdcores.compiler.memory import Memory, Place
 from vdcores.errors import InputError
 from vdcores.graph.graph import Node
@@ -55,6 +64,7 @@ class Task:
     waits_for_operators: bool = False  # and not only for the chunks that it reads
     runs: list[TileRun] = field(default_factory=list)
     frame_bytes: int = 0
+    operand_bytes: int = 0  # of the frame; the rest is scratch
     widest: int = 0  # columns of the widest operand
     _late: list[TileRun] = field(default_factory=list)
     _values: dict[Held, Value] = field(default_factory=dict)
@@ -80,56 +90,76 @@ class Task:
             return self._look_up(node, accesses[0], region)
         held = [self._read(node, access) for access in accesses if isinstance(access, Held)]
         stream = next((access for access in accesses if isinstance(access, base.Stream)), None)
-        op = node.op
+        index = next((access for access in accesses if isinstance(access, Index)), None)
+        op, rows = node.op, len(region.rows)
         after = [run for value in held for run in value.made_by]
-        tiles: dict[str, int] = {}
+        fields: dict[str, Any] = {"index": self._register(index)}
         if stream:
-            tiles = self._load_tiles(node, stream)
+            fields |= self._load_tiles(node, stream)
             after.append(len(self.runs) - 1)
-        results = [self._allocate(len(region.rows), len(region.columns), node.output.dtype, 1)]
+        if op.in_place and self._is_last_reader(node):
+            results = [replace(held[0], made_by=(len(self.runs),))]
+        else:
+            results = [self._allocate(rows, len(region.columns), node.output.dtype)]
         if stream and stream.appends:
-            results.append(self._allocate(1, stream.layout.pitch(stream.tensor) // 2, BF16, 1))
+            results.append(self._allocate(1, stream.appends * stream.step // BF16.itemsize, BF16))
         operands = results + held
-        fields = tiles | {
-            "rows": len(region.rows),
+        fields |= {
+            "rows": rows,
             "offset": region.columns.start * op.knows_column,
             "frame": self._reserve(op.scratch_bytes(region)) // FRAME_UNIT,
             "operand_frame": [value.offset // FRAME_UNIT for value in operands],
             "operand_columns": [value.columns for value in operands],
         }
-        vectors = tuple(value.rows < len(region.rows) for value in operands)
-        routine = Routine(
-            op,
-            tuple(value.dtype for value in operands),
-            len(region.rows),
-            len(results),
-            vectors,
-            streams=bool(stream),
-        )
+        dtypes, operand_rows = zip(*((value.dtype, value.rows) for value in operands), strict=True)
+        routine = Routine(op.arithmetic, dtypes, rows, len(results), operand_rows, streams=bool(stream))
         self.runs.append(
             TileRun(Stream.COMPUTE, routine, Label(node.name, op.mnemonic, ""), fields, tuple(after))
         )
         if stream and stream.keeps:
-            address = self._stream_address(stream) | {"index": tiles["length"], "stride": tiles["stride"]}
-            self._move(Stream.STORE, Opcode.STORE, node, stream.tensor, results[1], address)
+            address = self._stream_address(stream) | {"index": self._register(stream.keeps)}
+            first = replace(results[1], columns=stream.step // BF16.itemsize)
+            self._move(Stream.STORE, Opcode.STORE, node, stream.tensor, first, address)
         return results[0]
+
+    def _is_last_reader(self, node: Node) -> bool:
+        """Of its first input, which comes from device memory."""
+        readers = [other for other in self.stage.nodes if node.inputs[0] in other.inputs]
+        return readers == [node] and node.inputs[0] not in self.stage.fused
+
+    def _register(self, index: Index | None) -> int:
+        return self.memory.register(index) if index else NO_REGISTER
 
     def _load_tiles(self, node: Node, stream: base.Stream) -> dict[str, int]:
         """Returns the fields that tell a compute instruction which tiles to expect."""
-        pitch = stream.layout.pitch(stream.tensor)
-        tiles = {"tile_bytes": stream.tile_bytes(self.tile_bytes[node.name])}
-        tiles |= {"length": NO_REGISTER, "bytes": stream.rows * pitch}
-        if stream.filled:
-            end = (stream.skipped + stream.rows) * pitch
-            tiles |= {"length": self.memory.register(stream.filled), "stride": pitch, "pitch": end}
+        tiles = {
+            "tile_bytes": stream.tile_bytes(self.tile_bytes[node.name]),
+            "bytes": stream.total_bytes,
+            "length": self._register(stream.length),
+            "stride": stream.step,
+        }
         label = Label(node.name, Opcode.LOAD_TILES.name.lower(), stream.tensor.name)
-        fields = tiles | self._stream_address(stream) | {"rows": 1}
+        fields = tiles | self._stream_address(stream) | self._walk(stream)
+        fields |= {"rows": 1, "index": self._register(stream.skip)}
         self.runs.append(TileRun(Stream.TILES, Opcode.LOAD_TILES, label, fields))
-        return tiles
+        return tiles | {"flags": fields.get("flags", 0)}
 
     def _stream_address(self, stream: base.Stream) -> dict[str, int]:
-        place = self.memory.place(stream.tensor, stream.layout)
-        return _address(place, stream.first_row * stream.layout.pitch(stream.tensor))
+        return _address(self.memory.place(stream.tensor, stream.layout), stream.start) | {
+            "stride": stream.step
+        }
+
+    def _walk(self, stream: base.Stream) -> dict[str, int]:
+        """The fields of a run that does not lie in one known piece."""
+        if segments := stream.segments:
+            sizes = {"segment_bytes": segments.size, "pitch": segments.apart}
+            return sizes | {"flags": Flag.SEGMENTS, "table": self._register(segments.table)}
+        if choice := stream.routed:
+            return {"flags": Flag.ROUTED} | _other(_region_address(self.memory.place(choice.tensor), choice))
+        if second := stream.beside:
+            sizes = {"segment_bytes": stream.unit_bytes, "pitch": stream.unit_bytes + second.unit_bytes}
+            return sizes | {"flags": Flag.PAIRED} | _other(self._stream_address(second))
+        return {}
 
     def _load(self, reader: Node, held: Held) -> Value:
         place, region = self.memory.place(held.tensor), held.region
@@ -145,19 +175,20 @@ class Task:
                 _region_address(place, whole),
                 whole,
             )
-        value = self._allocate(len(region.rows), len(region.columns), held.tensor.dtype, 1)
+        value = self._allocate(len(region.rows), len(region.columns), held.tensor.dtype)
         opcode = Opcode.LOAD_TAGGED if place.layout is TAGGED else Opcode.LOAD
         self._move(Stream.OPERANDS, opcode, reader, held.tensor, value, _region_address(place, held), held)
         return value
 
     def _look_up(self, node: Node, lookup: Lookup, region: Region) -> Value:
         table = lookup.table
-        value = self._allocate(len(region.rows), len(region.columns), table.dtype, len(region.rows))
+        value = self._allocate(len(region.rows), len(region.columns), table.dtype)
         address = _region_address(self.memory.place(table), Held.vector(table, region.columns))
-        for at, row in enumerate(region.rows):
-            one = Value(value.offset + at * frame_pitch(value.row_bytes), 1, value.columns, value.dtype)
-            indirect = {"index": self.memory.register(Index(lookup.index, row)), "stride": ROWS.pitch(table)}
-            self._move(Stream.OPERANDS, Opcode.LOAD, node, table, one, address | indirect)
+        indirect = {
+            "index": self._register(Index(lookup.index, region.rows.start)),
+            "stride": ROWS.pitch(table),
+        }
+        self._move(Stream.OPERANDS, Opcode.LOAD, node, table, value, address | indirect)
         return value
 
     def _store(self, node: Node, region: Region, value: Value) -> None:
@@ -188,11 +219,12 @@ class Task:
         runs = self._late if opcode is Opcode.STORE else self.runs
         runs.append(TileRun(stream, opcode, label, fields, after, tagged))
 
-    def _allocate(self, rows: int, columns: int, dtype: np.dtype[Any], runs: int) -> Value:
-        """Room for what the next `runs` runs will make."""
+    def _allocate(self, rows: int, columns: int, dtype: np.dtype[Any]) -> Value:
+        """Room for what the next run will make."""
         self.widest = max(self.widest, columns)
-        offset = self._reserve(rows * frame_pitch(columns * dtype.itemsize))
-        return Value(offset, rows, columns, dtype, tuple(range(len(self.runs), len(self.runs) + runs)))
+        size = rows * frame_pitch(columns * dtype.itemsize)
+        self.operand_bytes += size
+        return Value(self._reserve(size), rows, columns, dtype, (len(self.runs),))
 
     def _reserve(self, size: int) -> int:
         offset, self.frame_bytes = self.frame_bytes, self.frame_bytes + round_up(size, FRAME_UNIT)
@@ -209,3 +241,7 @@ def _region_address(place: Place, held: Held) -> dict[str, int]:
 def _address(place: Place, start: int) -> dict[str, int]:
     offset, loop_stride = (place.offset + start) // ADDRESS_UNIT, place.loop_stride // ADDRESS_UNIT
     return {"buffer": place.buffer, "offset": offset, "loop_stride": loop_stride}
+
+
+def _other(address: dict[str, int]) -> dict[str, int]:
+    return {f"other_{name}": address[name] for name in ("buffer", "offset", "loop_stride")}

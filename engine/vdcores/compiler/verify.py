@@ -1,9 +1,11 @@
 """Checks on a program's bytes, made before every launch of it."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from vdcores.compiler.decode import EXTENT, Steps, decode, overlaps
-from vdcores.compiler.isa import FRAME_UNIT, TAGGED_MOVES, Flag, Opcode, Stream, frame_pitch
+from vdcores.compiler.decode import BUFFER_SHIFT, EXTENT, Steps, decode, overlaps
+from vdcores.compiler.isa import FRAME_UNIT, Flag, Opcode, Stream, frame_pitch
 from vdcores.compiler.program import Program
 from vdcores.errors import RunError
 from vdcores.graph.tensor import Array
@@ -13,10 +15,11 @@ _PLAIN_READS = (Opcode.LOAD, Opcode.LOAD_TILES)
 
 
 def verify(program: Program) -> None:
-    """Raises RunError, naming a micro-op. Indices are taken at their limits, where addresses are largest."""
-    symbols = program.symbols
-    steps = decode(program, symbols.register_values({t: np.array(t.limit - 1) for t in symbols.registers}))
+    """Raises RunError, naming a micro-op. Bounds are also checked with all indices at their limits."""
+    symbols, steps = program.symbols, decode(program)
     _in_bounds(steps)
+    if limits := {t: np.full(t.shape, t.limit - 1) for t in symbols.registers if not t.rule}:
+        _in_bounds(replace(steps, registers=symbols.register_values(limits)))
     _frames_match(steps)
     _tiles_match(steps)
     _operands_are_ready(steps)
@@ -34,11 +37,11 @@ def _in_bounds(steps: Steps) -> None:
     unknown = code["opcode"] >= Opcode.COMPUTE + len(steps.program.symbols.routines)
     _refuse(steps, np.flatnonzero(unknown), "has an opcode that no routine stands for")
     sizes = np.array([buffer.size for buffer in steps.program.symbols.buffers])
-    tagged = np.isin(code["opcode"], TAGGED_MOVES)
-    rows = code["rows"].astype(int)
-    end = steps.address + (rows - 1) * code["pitch"] + (steps.size << tagged)
     moves = (steps.stream != Stream.COMPUTE) & (code["opcode"] != Opcode.PASS)
-    _refuse(steps, np.flatnonzero(moves & (end > sizes[code["buffer"]])), "goes past the end of its buffer")
+    pieces, rows = steps.pieces(np.flatnonzero(moves)), code["rows"].astype(int)
+    buffer = pieces["start"] >> BUFFER_SHIFT
+    beyond = pieces["stop"] - (buffer << BUFFER_SHIFT) > sizes[buffer]
+    _refuse(steps, pieces["step"][beyond], "goes past the end of its buffer")
     frame_end = code["frame"].astype(int) * FRAME_UNIT + rows * frame_pitch(steps.size)
     framed = moves & (code["opcode"] > Opcode.LOAD_TILES)
     _refuse(
@@ -54,24 +57,34 @@ def _operands_are_ready(steps: Steps) -> None:
     loads = np.flatnonzero(opens & np.isin(code["opcode"], (Opcode.LOAD, Opcode.LOAD_TAGGED)))
     sizes = code["rows"][loads] * frame_pitch(steps.size[loads])
     written, read = [(loads, code["frame"][loads], sizes)], [(loads[:0], loads[:0], loads[:0])]
+    rewrites = np.zeros(len(steps), bool)  # its result takes its first input's place
     for number, routine in enumerate(steps.program.symbols.routines):
         ours = np.flatnonzero(opens & (code["opcode"] == Opcode.COMPUTE + number))
-        for operand, (dtype, vector) in enumerate(zip(routine.dtypes, routine.vectors, strict=True)):
+        places = code["operand_frame"][ours]
+        rewrites[ours] = routine.op.in_place & (places[:, 0] == places[:, routine.results])
+        for operand, (dtype, rows) in enumerate(zip(routine.dtypes, routine.operand_rows, strict=True)):
             pitch = frame_pitch(code["operand_columns"][ours, operand].astype(int) * dtype.itemsize)
-            part = ours, code["operand_frame"][ours, operand], pitch * (1 if vector else routine.rows)
+            kept = ~rewrites[ours] | (operand > 0)
+            part = ours[kept], places[kept, operand], pitch[kept] * rows
             (written if operand < routine.results else read).append(part)
 
     def extents(parts: list[tuple[Array, Array, Array]]) -> Array:
         step, at, size = (np.concatenate(column).astype(int) for column in zip(*parts, strict=True))
         _refuse(steps, step[at * FRAME_UNIT + size > span], "goes past the end of its frame")
         start = steps.task[step] * span + at * FRAME_UNIT
-        return np.rec.fromarrays([step, start, start + size], dtype=EXTENT)[np.argsort(start)]
+        return np.rec.fromarrays([step, start, start + size], dtype=EXTENT)[np.lexsort((step, start))]
 
     writes, reads = extents(written), extents(read)
     _refuse_overlaps(steps, writes)
     first, stop = overlaps(writes, reads)
     _refuse(steps, reads["step"][stop <= first], "reads a part of its frame that nothing writes")
-    maker, syncs = writes["step"][first], np.cumsum(code["flags"] & Flag.SYNC.value > 0)
+    reader, last = reads["step"], writes["step"].copy()
+    own = rewrites[reader] & (
+        reads["start"] % span == code["operand_frame"][reader, 0].astype(int) * FRAME_UNIT
+    )
+    last[first[own]] = reader[own]
+    maker = np.where(own, writes["step"][first], last[first])
+    syncs = np.cumsum(code["flags"] & Flag.SYNC.value > 0)
     for at in np.flatnonzero(
         (steps.stream[maker] == Stream.COMPUTE) & (syncs[maker] >= syncs[reads["step"]])
     )[:1]:

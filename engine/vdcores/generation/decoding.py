@@ -102,4 +102,4 @@ def _device_steps(machine: Machine, prompt_ids: Sequence[int], count: int, choos
     from vdcores.backends.cuda.token_loop import TokenLoop
 
     assert isinstance(machine, CudaMachine)
-    return TokenLoop(machine, prompt_ids, count, choose).steps()
+    return TokenLoop(machine, prompt_ids, 0, count, choose).steps()

@@ -1,10 +1,11 @@
 """Writing a graph as ordinary Python."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from vdcores import ops
 from vdcores.errors import InputError
@@ -28,17 +29,24 @@ class Builder:
     def input(self, name: str, rows: int, columns: int) -> Tensor:
         return self._tensor(Tensor(name, (rows, columns), BF16, Role.INPUT))
 
-    def index(self, name: str, values: Sequence[int], limit: int) -> Tensor:
-        """One integer in [0, limit) for each sequence. It may change between steps with no recompiling."""
+    def index(self, name: str, values: ArrayLike, limit: int) -> Tensor:
+        """An integer in [0, limit), or a row of them, for each sequence. Steps may differ in it."""
         start = np.array(values)
         index = self._tensor(Tensor(name, start.shape, I32, Role.INDEX, limit=limit, values=start.copy))
         index.check_values(start)
         return index
 
-    def weight(self, name: str, *shape: int, mean: float = 0.0, std: float | None = None) -> Tensor:
-        """In a repeated block each pass has its own, and `{layer}` in the name stands for the pass."""
+    def weight(
+        self, name: str, *shape: int, mean: float = 0.0, std: float | None = None, stacked: int = 1
+    ) -> Tensor:
+        """In a repeated block each pass has its own, and `{layer}` in the name stands for the pass.
+
+        It may be `stacked` matrices, one under the other. `{number}` then stands for each one's place.
+        """
         std = max(shape[-1], 1) ** -0.5 if std is None else std
-        return self._tensor(Tensor(name, shape, BF16, Role.WEIGHT, self._passes or 1, mean, std))
+        return self._tensor(
+            Tensor(name, shape, BF16, Role.WEIGHT, self._passes or 1, mean, std, stacked=stacked)
+        )
 
     def table(self, name: str, rows: int, columns: int, values: Callable[[], Array]) -> Tensor:
         """fp32 constants. `values` is called when a back end needs them."""
@@ -49,13 +57,13 @@ class Builder:
         shape = (rows, kv_heads, capacity, 2, head_dim)
         return self._tensor(Tensor(name, shape, BF16, Role.CACHE, self._passes or 1))
 
-    def apply(self, name: str, op: ops.Op, *inputs: Tensor) -> Tensor:
+    def apply(self, name: str, op: ops.Op, *inputs: Tensor, limit: int = 0) -> Tensor:
         self._check_visible(*inputs)
         try:
             shape, dtype = op.result(*inputs)
         except InputError as error:
             raise InputError(f"{op.mnemonic} '{name}': {error}") from None
-        output = self._tensor(Tensor(name, shape, dtype, Role.ACTIVATION, self._passes or 1))
+        output = self._tensor(Tensor(name, shape, dtype, Role.ACTIVATION, self._passes or 1, limit=limit))
         self._nodes.append(Node(name, op, inputs, output))
         return output
 
@@ -96,11 +104,46 @@ class Builder:
         return self.apply(name, ops.Rope(angles.columns), x, angles)
 
     def attention(
-        self, name: str, q: Tensor, k: Tensor, v: Tensor, cache: Tensor, position: Tensor
+        self,
+        name: str,
+        q: Tensor,
+        k: Tensor,
+        v: Tensor,
+        cache: Tensor,
+        position: Tensor,
+        pages: Tensor | None = None,
+        causal: bool = False,
     ) -> Tensor:
-        """Puts k and v in the cache at `position`, and attends to everything up to there."""
-        op = ops.Attention(head_dim=cache.columns, group=q.columns // k.columns)
-        return self.apply(name, op, q, k, v, cache, position)
+        """Puts k and v in the cache at `position`, and attends to everything up to there.
+
+        With `pages`, the cache is a pool of pages, and that index has each sequence's in order.
+        With `causal`, the rows are consecutive tokens of one sequence.
+        """
+        op = ops.Attention(cache.columns, q.columns // k.columns, causal)
+        return self.apply(name, op, q, k, v, cache, position, *filter(None, [pages]))
+
+    def matmul(self, name: str, a: Tensor, b: Tensor) -> Tensor:
+        """a @ b.T for inputs or weights of any size, bound by arithmetic and not by memory."""
+        return self.apply(name, ops.Matmul(), a, b)
+
+    def chosen_linear(self, name: str, x: Tensor, weight: Tensor, chooser: Tensor) -> Tensor:
+        """A row for each pick of an index or a `top_k`: x times that one of the weight's stacked matrices."""
+        op = ops.ChosenLinear(1, ops.Linear.of(x, False, False).ragged, False, False, choices=weight.stacked)
+        return self.apply(name, op, x, weight, chooser)
+
+    def add_low_rank(self, name: str, y: Tensor, thin: Tensor, weight: Tensor, index: Tensor) -> Tensor:
+        """y, plus `thin` times that one of the weight's stacked matrices which the index picks."""
+        return self.apply(name, ops.AddLowRank(thin.columns), y, thin, weight, index)
+
+    def top_k(self, name: str, scores: Tensor, k: int) -> Tensor:
+        """The columns of each row's k largest fp32 scores: int32 (sequences, k)."""
+        return self.apply(name, ops.TopK(k), scores, limit=scores.columns)
+
+    def mix_experts(
+        self, name: str, results: Tensor, scores: Tensor, chosen: Tensor, normalised: bool = True
+    ) -> Tensor:
+        """The picks' results, weighted by a softmax of their scores or, unless `normalised`, of all."""
+        return self.apply(name, ops.MixExperts(chosen.columns, normalised), results, scores, chosen)
 
     def silu_mul(self, name: str, gate: Tensor, up: Tensor) -> Tensor:
         return self.apply(name, ops.SiluMul(), gate, up)

@@ -8,6 +8,8 @@ import numpy as np
 
 from vdcores.graph.tensor import Array, Tensor
 
+PIECE_ROWS = 256  # a multiple of every layout's block
+
 
 def round_up(value: int, multiple: int) -> int:
     return -(-value // multiple) * multiple
@@ -36,7 +38,7 @@ class Layout(ABC):
 
     @abstractmethod
     def pack(self, words: Array, xp: ModuleType) -> Array:
-        """A tensor, or a leading part of it in multiples of 8 rows, in stored order."""
+        """A tensor, or a leading part of it in multiples of PIECE_ROWS, in stored order."""
 
 
 class Rows(Layout):
@@ -69,13 +71,17 @@ class Fragments(Layout):
     """A weight matrix in `mma` fragment order: blocks of 8 rows, each a run of 8 x 32 chunks.
 
     One warp reads a chunk with one conflict-free 16-byte load a lane, and any run of chunks is one copy.
+    A lane has 8 neighbouring weights, with the two middle pairs swapped.
     """
 
     ROWS, COLUMNS = 8, 32
-    CHUNK_BYTES = ROWS * COLUMNS * 2
+    UNIT_BYTES = ROWS * COLUMNS * 2  # the least that a tile can hold
+
+    def row_bytes(self, columns: int) -> int:
+        return round_up(columns, self.COLUMNS) * 2
 
     def pitch(self, tensor: Tensor) -> int:
-        return round_up(tensor.columns, self.COLUMNS) * 2
+        return self.row_bytes(tensor.columns)
 
     def size(self, tensor: Tensor) -> int:
         return round_up(tensor.shape[0], self.ROWS) * self.pitch(tensor)
@@ -83,11 +89,34 @@ class Fragments(Layout):
     def pack(self, words: Array, xp: ModuleType) -> Array:
         rows, columns = round_up(words.shape[0], self.ROWS), round_up(words.shape[1], self.COLUMNS)
         padded = _padded(words, (rows, columns), xp)
-        return padded.reshape(rows // self.ROWS, self.ROWS, -1, self.COLUMNS).transpose(0, 2, 1, 3)
+        return padded.reshape(rows // self.ROWS, self.ROWS, -1, 4, 2, 2, 2).transpose(0, 2, 1, 3, 5, 4, 6)
 
     def unpack(self, stored: Array, rows: int, columns: int) -> Array:
-        blocks = stored.reshape(round_up(rows, self.ROWS) // self.ROWS, -1, self.ROWS, self.COLUMNS)
-        return blocks.transpose(0, 2, 1, 3).reshape(len(blocks) * self.ROWS, -1)[:rows, :columns]
+        pairs = stored.view(np.uint32).reshape(-(-rows // self.ROWS), -1, self.ROWS, 4, 2, 2)
+        words = pairs.transpose(0, 2, 1, 3, 5, 4).reshape(len(pairs) * self.ROWS, -1).view(np.uint16)
+        return words[:rows, :columns]
+
+
+class Panels(Layout):
+    """An operand of `wgmma`: panels of `rows` rows, each with 8 columns of all rows, then the next 8."""
+
+    COLUMNS = 32
+
+    def __init__(self, rows: int) -> None:
+        self.rows = rows
+
+    def pitch(self, tensor: Tensor) -> int:
+        return round_up(tensor.columns, self.COLUMNS) * 2
+
+    def size(self, tensor: Tensor) -> int:
+        return round_up(tensor.shape[0], self.rows) * self.pitch(tensor)
+
+    def pack(self, words: Array, xp: ModuleType) -> Array:
+        rows, columns = round_up(words.shape[0], self.rows), round_up(words.shape[1], self.COLUMNS)
+        return _padded(words, (rows, columns), xp).reshape(-1, self.rows, columns // 8, 8).swapaxes(1, 2)
+
+    def unpack(self, panel: Array) -> Array:
+        return panel.reshape(-1, self.rows, 8).swapaxes(0, 1).reshape(self.rows, -1)
 
 
 class Positions(Layout):
@@ -118,3 +147,4 @@ class Positions(Layout):
 
 
 ROWS, TAGGED, FRAGMENTS, POSITIONS = Rows(), Tagged(), Fragments(), Positions()
+SHORT_PANELS, TALL_PANELS = Panels(128), Panels(256)

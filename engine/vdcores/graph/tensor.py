@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum
+from functools import cached_property
 from typing import Any
 
 import ml_dtypes
@@ -20,7 +21,7 @@ I32 = np.dtype(np.int32)
 
 class Role(Enum):
     INPUT = "input"  # activations that the caller writes before a step
-    INDEX = "index"  # one integer for each sequence, which the virtual cores hold in a register
+    INDEX = "index"  # integers that the virtual cores read as registers: tokens, positions, pages
     WEIGHT = "weight"  # read from a checkpoint, or seeded
     TABLE = "table"  # computed once on the host
     CACHE = "cache"  # kept from step to step
@@ -40,6 +41,14 @@ class Tensor:
     std: float = 1.0
     limit: int = 0  # an index stays below this
     values: Callable[[], Array] | None = None  # of a table, or of an index until the caller writes it
+    follows: tuple["Tensor", ...] = ()  # of an index that nobody writes: it is `rule` of these
+    rule: Callable[..., Array] | None = None
+    stacked: int = 1  # of a weight: it is this many of a checkpoint's matrices, one under the other
+
+    @cached_property
+    def first_values(self) -> Array:
+        assert self.values is not None
+        return self.values()
 
     @property
     def columns(self) -> int:
@@ -59,3 +68,8 @@ class Tensor:
             raise InputError(
                 f"'{self.name}' takes integers from 0 to {self.limit - 1}, not {values.tolist()}"
             )
+
+
+def derived_index(name: str, rule: Callable[..., Array], *follows: Tensor) -> Tensor:
+    first = rule(*(index.first_values for index in follows))
+    return Tensor(name, first.shape, I32, Role.INDEX, values=first.copy, follows=follows, rule=rule)

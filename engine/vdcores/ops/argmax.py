@@ -5,9 +5,9 @@ import numpy as np
 from vdcores.graph.layout import round_up
 from vdcores.graph.tensor import BF16, F32, I32, Array, Tensor
 from vdcores.ops import base
-from vdcores.ops.base import Access, Fusion, Held, Op, Region, Result
+from vdcores.ops.base import Access, Fusion, Held, Link, Op, Region, Result, Spread
 
-_CHUNK_VALUES = 8192  # bounds the shared memory that a chunk takes
+_CHUNK_VALUES = 4096  # bounds the shared memory that a chunk takes
 
 
 @dataclass(frozen=True)
@@ -25,10 +25,10 @@ class Argmax(Op):
     def apply(self, *inputs: Array) -> Array:
         return inputs[0].argmax(-1, keepdims=True)
 
-    def split(self, inputs: tuple[Tensor, ...], sms: int) -> tuple[Op, ...]:
+    def split(self, inputs: tuple[Tensor, ...], spread: Spread) -> list[Link]:
         rows, columns = inputs[0].shape
-        chunks = round_up(-(-rows * columns // _CHUNK_VALUES), sms)
-        return ArgmaxChunks(round_up(-(-columns // chunks), 8)), ArgmaxMerge()
+        chunks = round_up(-(-rows * columns // _CHUNK_VALUES), spread.sms)
+        return [(ArgmaxChunks(round_up(-(-columns // chunks), 8)), inputs), (ArgmaxMerge(), ())]
 
 
 @dataclass(frozen=True)

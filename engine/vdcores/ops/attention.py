@@ -1,46 +1,46 @@
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from vdcores.graph.layout import POSITIONS, round_up
-from vdcores.graph.tensor import BF16, Array, Role, Tensor
+from vdcores.graph.tensor import BF16, Array, Role, Tensor, derived_index
 from vdcores.ops import base
-from vdcores.ops.base import Access, Fusion, Held, Index, Op, Region, Result, Stream
+from vdcores.ops.attention_plan import POSITIONS_A_WARP, Field, Planner
+from vdcores.ops.base import Access, Fusion, Held, Index, Link, Op, Region, Result, Segments, Spread, Stream
 
-_POSITIONS_A_WARP = 16
 _ALONE_BYTES = 192 * 1024  # of one head's cache: up to here, one SM is done before a merge would be
 _PART_BYTES = 32 * 1024  # the least that is worth an SM
 _TASKS = 128  # to aim for. It is not the SM count, so that the sums are the same on any number of SMs
-_MOST_PARTS = 32
+_MOST_SHARES = 32
+_EXTRA = 4  # columns after each head of a share's result
 
 
 @dataclass(frozen=True)
 class Attention(Op):
-    """Grouped-query attention for one new token a sequence.
-
-    A long cache is cut into `parts`. Each part then gives, for each head: its own result; the base-2
-    logarithm of its total weight, as the sum of two bf16 values; and two unused columns.
-    """
+    """Grouped-query attention for one new token a row. Its inputs are q, k, v, the cache, the positions and
+    perhaps a page table; with that, the cache's first dimension counts pages and not sequences."""
 
     mnemonic = "attention"
-    fusion = Fusion.ALONE
-    one_unit_a_task = True
-    knows_column = True
 
     head_dim: int
     group: int  # query heads for each key head
-    parts: int = 1
-    heads: int = field(init=False)  # those of a task: they share the 8 rows of an mma
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "heads", max(n for n in range(1, 9) if self.group % n == 0))
+    causal: bool = False  # the rows are consecutive tokens of one sequence
 
     def result(self, *inputs: Tensor) -> Result:
-        q, k, v, cache, position = inputs
+        q, k, v, cache, position, *paged = inputs
         base.require_activations(q, k, v)
         base.require_role(cache, Role.CACHE)
         base.require_role(position, Role.INDEX)
-        rows, kv_heads, capacity = cache.shape[:3]
+        (sequences, kv_heads, capacity), holder = cache.shape[:3], cache
+        for holder in paged:
+            base.require_role(holder, Role.INDEX)
+            base.require(
+                len(holder.shape) == 2 and holder.limit <= cache.shape[0],
+                f"'{holder.name}' must have a row for each sequence, of pages below {cache.shape[0]}",
+            )
+            sequences, capacity = holder.shape[0], capacity * holder.columns
+        base.require(sequences == 1 or not self.causal, f"'{holder.name}' must hold one sequence")
+        rows = q.shape[0] if self.causal else sequences
         base.require(
             self.head_dim % 4 == 0 and self.head_dim <= 256,
             f"the head size is {self.head_dim}, but must be a multiple of 4, up to 256",
@@ -50,116 +50,162 @@ class Attention(Op):
         base.require_shape(position, rows)
         base.require(
             position.limit <= capacity,
-            f"'{position.name}' may reach {position.limit - 1}, but '{cache.name}' holds only {capacity}",
+            f"'{position.name}' may reach {position.limit - 1}, but '{holder.name}' holds only {capacity}",
         )
-        return (rows, q.columns // self.head_dim // self.heads * self.parts * self.unit), BF16
+        return q.shape, BF16
 
     def apply(self, *inputs: Array) -> Array:
-        q, k, v, cache, position = inputs
-        rows = [self._attend(q[b], _appended(cache[b, :, :n], k[b], v[b]))[0] for b, n in enumerate(position)]
-        return np.reshape(rows, q.shape)
+        q, k, v, cache, position, *paged = inputs
+        results = []
+        for row in range(len(q)):
+            first = 0 if self.causal else row
+            pages = paged[0][first, : position[first] // cache.shape[2] + 1] if paged else [first]
+            past = np.concatenate(cache[pages], 1)[:, : position[first]]
+            results.append(_attend(q[row], _appended(past, k[first : row + 1], v[first : row + 1]))[0])
+        return np.reshape(results, q.shape)
 
-    def _attend(self, q: Array, cache: Array) -> tuple[Array, Array]:
-        """One sequence's results and log weights. `cache` is (head, position, key or value, dimension)."""
-        keys, values = cache.transpose(2, 0, 1, 3)
-        scores = q.reshape(len(cache), -1, self.head_dim) @ keys.transpose(0, 2, 1) * self.head_dim**-0.5
-        peak = scores.max(-1, keepdims=True, initial=-1e30)
-        weights = np.exp(scores - peak)
-        total = np.maximum(weights.sum(-1, keepdims=True), 1e-30)
-        return weights @ values / total, peak / np.log(2) + np.log2(total)
+    def split(self, inputs: tuple[Tensor, ...], spread: Spread) -> list[Link]:
+        q, _, _, cache, position, *paged = inputs
+        heads = max(n for n in range(1, 9) if self.group % n == 0)
+        rows, pitch = q.shape[0], POSITIONS.pitch(cache)
+        shares = min(_TASKS * heads * self.head_dim // q.columns, position.limit * pitch // _PART_BYTES)
+        shares = min(max(shares, 2 * rows * (rows > 1)), _MOST_SHARES)
+        if self.causal or not spread.dynamic or position.limit * pitch <= _ALONE_BYTES or shares < rows:
+            shares = rows
+        planner = Planner(shares, _PART_BYTES // pitch, cache.shape[1], cache.shape[2], self.causal)
+        plan = derived_index(f"{position.name}.plan", planner, position, *paged)
+        attend = Attend(self.head_dim, self.group, heads, shares > rows, self.causal)
+        merge = [(MergeShares(self.head_dim, shares), (plan, position))] * attend.shared
+        return [(attend, (*inputs[:4], plan, *paged)), *merge]
 
-    def split(self, inputs: tuple[Tensor, ...], sms: int) -> tuple[Op, ...]:
-        q, cache, position = inputs[0], inputs[3], inputs[4]
-        size, tasks = (
-            position.limit * POSITIONS.pitch(cache),
-            len(range(0, q.columns, self.unit)) * q.shape[0],
-        )
-        parts = min(_TASKS // tasks, size // _PART_BYTES, _MOST_PARTS)
-        if size <= _ALONE_BYTES or parts < 2:
-            return (self,)
-        return replace(self, parts=parts), AttentionMerge(self.head_dim, self.heads, parts)
+
+def _attend(q: Array, cache: Array) -> tuple[Array, Array]:
+    """One sequence's results and log weights. `cache` is (head, position, key or value, dimension)."""
+    keys, values = cache.transpose(2, 0, 1, 3)
+    scores = q.reshape(len(cache), -1, cache.shape[-1]) @ keys.transpose(0, 2, 1) * cache.shape[-1] ** -0.5
+    peak = scores.max(-1, keepdims=True, initial=-1e30)
+    weights = np.exp(scores - peak)
+    total = np.maximum(weights.sum(-1, keepdims=True), 1e-30)
+    return weights @ values / total, peak / np.log(2) + np.log2(total)
+
+
+def _appended(cache: Array, k: Array, v: Array) -> Array:
+    new = np.stack([k, v], 1).reshape(len(k), 2, len(cache), cache.shape[-1])
+    return np.concatenate([cache, new.transpose(2, 0, 1, 3)], 1)
+
+
+@dataclass(frozen=True)
+class Attend(Op):
+    """Attention as the SMs do it: a row for each share of the plan.
+
+    Where sequences are `shared` out, each head's result is followed by the base-2 logarithm of its total
+    weight, as the sum of two bf16 values, and two unused columns.
+    """
+
+    mnemonic = "attention"
+    fusion = Fusion.ALONE
+    one_unit_a_task = True
+
+    head_dim: int
+    group: int
+    heads: int  # those of a task: they share the 8 rows of an mma
+    shared: bool
+    causal: bool
+
+    def result(self, *inputs: Tensor) -> Result:
+        return (inputs[4].shape[0], inputs[0].columns // self.head_dim // self.heads * self.unit), BF16
+
+    def apply(self, *inputs: Array) -> Array:
+        raise NotImplementedError("only `Attention` has a meaning on whole tensors")
 
     @property
     def unit(self) -> int:
-        return self.heads * (self.head_dim + 4 * (self.parts > 1))
+        return self.heads * (self.head_dim + _EXTRA * self.shared)
+
+    @property
+    def task_rows(self) -> int:
+        return 1
 
     def reads(self, inputs: tuple[Tensor, ...], region: Region) -> list[Access]:
-        q, k, v, cache, position = inputs
-        row, (_, kv_heads, capacity), size = region.rows.start, cache.shape[:3], self.head_dim
-        task, part = divmod(region.columns.start // self.unit, self.parts)
-        head, within = divmod(task * self.heads, self.group)
-        queries = Region(region.rows, range(task * self.heads * size, (task + 1) * self.heads * size))
-        new = Region(region.rows, range(head * size, (head + 1) * size))
-        span = round_up(-(-position.limit // self.parts), _POSITIONS_A_WARP)
-        skipped = min(part * span, position.limit - 1)
+        q, k, v, cache, plan, *paged = inputs
+        share, task, size = region.rows.start, region.columns.start // self.unit, self.head_dim
+        (head, within), rows = divmod(task * self.heads, self.group), range(q.shape[0])
+        own = rows[share % len(rows) :][:1]
+        queries = Region(
+            rows if self.shared else own, range(task * self.heads * size, q.columns)[: self.heads * size]
+        )
+        new = Region(rows if self.causal else own, range(head * size, (head + 1) * size))
+        sequence, _, start, length, slot = (Index(plan, share * len(Field) + field) for field in Field)
+        pitch = POSITIONS.pitch(cache)
+        page = cache.shape[2] * pitch
         past = Stream(
             cache,
             POSITIONS,
-            first_row=(row * kv_heads + head) * capacity + skipped,
-            rows=min(span, position.limit - 1 - skipped),
-            unit_bytes=_POSITIONS_A_WARP * POSITIONS.pitch(cache),
-            filled=Index(position, row),
-            skipped=skipped,
-            appends=True,
-            keeps=not within and not part,
+            start=head * page,
+            size=max(int(plan.first_values[:, Field.LENGTH].max()), 1) * pitch,
+            unit_bytes=POSITIONS_A_WARP * pitch,
+            step=pitch,
+            skip=start,
+            length=length,
+            segments=Segments(page, cache.shape[1] * page, Index(paged[0], 0)) if paged else None,
+            appends=len(new.rows),
+            keeps=slot if share in rows and not within else None,
         )
-        return [Held(q, queries), Held(k, new), Held(v, new), past]
+        return [Held(q, queries), Held(k, new), Held(v, new), sequence, past]
 
     def scratch_bytes(self, region: Region) -> int:
         return base.COMPUTE_WARPS * self.heads * (round_up(self.head_dim, 16) + 4) * 4
 
     def execute(self, held: list[Array], streamed: Array, columns: range) -> list[Array]:
-        q, k, v = held
-        cache = POSITIONS.unpack(streamed, self.head_dim).view(BF16).astype(np.float32)[None]
-        first_part = columns.start // self.unit % self.parts == 0  # which also takes the new token
-        result, log_weight = self._attend(q, _appended(cache, k, v) if first_part else cache)
-        if self.parts > 1:
+        q, k, v, plan = held
+        fresh, cache = plan[Field.FRESH], POSITIONS.unpack(streamed, self.head_dim).view(BF16)
+        cache = _appended(cache.astype(np.float32)[None], k[:fresh], v[:fresh])
+        result, log_weight = _attend(q[plan[Field.SEQUENCE] * self.shared], cache)
+        if self.shared:
             high = log_weight.astype(BF16).astype(np.float32)
             result = np.concatenate([result, high, log_weight - high, 0 * high, 0 * high], -1)
-        return [result.reshape(1, -1), POSITIONS.pack(np.concatenate([k, v]), np)]
+        own_first = np.roll(np.stack([k, v], 1), 1 - fresh, 0)
+        return [result.reshape(1, -1), POSITIONS.pack(own_first, np).reshape(1, -1)]
 
     def cycles(self, elements: Array) -> Array:
-        return 1400 + 1.5 * elements
+        return 1400 + 1.5 * np.minimum(elements, self.unit)
 
     def tile_cycles(self, tile_bytes: Array, input_columns: Array) -> Array:
         return 240 + tile_bytes / 80
 
 
-def _appended(cache: Array, k: Array, v: Array) -> Array:
-    return np.concatenate(
-        [cache, np.stack([k.reshape(len(cache), 1, -1), v.reshape(len(cache), 1, -1)], 2)], 1
-    )
-
-
 @dataclass(frozen=True)
-class AttentionMerge(Op):
-    """The weighted mean of the parts' results."""
+class MergeShares(Op):
+    """For each sequence, the weighted mean of its shares' results."""
 
     mnemonic = "attention_merge"
     fusion = Fusion.ALONE
-    one_unit_a_task = True
 
     head_dim: int
-    heads: int
-    parts: int
+    shares: int
 
     def result(self, *inputs: Tensor) -> Result:
-        rows, columns = inputs[0].shape
-        return (rows, columns // self.parts // (self.head_dim + 4) * self.head_dim), BF16
+        results, _, position = inputs
+        return (position.columns, results.columns // (self.head_dim + _EXTRA) * self.head_dim), BF16
 
     def apply(self, *inputs: Array) -> Array:
-        parts = inputs[0].reshape(-1, self.parts, self.heads, self.head_dim + 4)
-        logs = parts[..., -4:-2].sum(-1, keepdims=True)
-        weights = np.exp2(logs - logs.max(1, keepdims=True))
-        return ((parts[..., :-4] * weights).sum(1) / weights.sum(1)).reshape(len(inputs[0]), -1)
+        results, plan = inputs[0].reshape(self.shares, -1, self.head_dim + _EXTRA), inputs[1]
+        owners, merged = plan[Field.SEQUENCE :: len(Field)][: self.shares], []
+        for sequence in range(owners.max() + 1):
+            parts = results[owners == sequence]
+            logs = parts[..., self.head_dim :].sum(-1, keepdims=True)
+            weights = np.exp2(logs - logs.max(0))
+            merged.append(((parts[..., : self.head_dim] * weights).sum(0) / weights.sum(0)).ravel())
+        return np.array(merged)
 
     @property
     def unit(self) -> int:
-        return self.heads * self.head_dim
+        return self.head_dim
 
     def reads(self, inputs: tuple[Tensor, ...], region: Region) -> list[Access]:
-        task, width = region.columns.start // self.unit, self.parts * self.heads * (self.head_dim + 4)
-        return [Held(inputs[0], Region(region.rows, range(task * width, (task + 1) * width)))]
+        bounds = region.columns.start, region.columns.stop
+        columns = range(*(column // self.head_dim * (self.head_dim + _EXTRA) for column in bounds))
+        return [Held.columns(inputs[0], columns), Index(inputs[1], 0)]
 
     def cycles(self, elements: Array) -> Array:
-        return 400 + 38 * self.parts + 0 * elements
+        return 600 + self.shares * self.head_dim / 5 + 0 * elements

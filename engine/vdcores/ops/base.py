@@ -1,6 +1,7 @@
 """The contract between an op and the compiler."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Collection
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, ClassVar
@@ -14,6 +15,9 @@ from vdcores.graph.tensor import BF16, Array, Role, Tensor
 Result = tuple[tuple[int, ...], np.dtype[Any]]
 
 COMPUTE_WARPS = 8
+ROWS_BY_WARP = 4  # from this many rows on, each has a warp of its own
+MAX_ROWS = 16  # sequences
+MAX_PICKS = 255  # rows of a result that has one for each expert of each sequence
 
 # Scratch sizes of the reductions in cuda/reduce.cuh.
 EXCHANGE_BYTES = 2 * COMPUTE_WARPS * 8
@@ -41,13 +45,21 @@ class Held:
     def vector(cls, tensor: Tensor, columns: range | None = None) -> "Held":
         return cls(tensor, Region(range(1), columns or range(tensor.columns)))
 
+    @classmethod
+    def row(cls, tensor: Tensor, row: int) -> "Held":
+        return cls(tensor, Region(range(row, row + 1), range(tensor.columns)))
+
+    @classmethod
+    def columns(cls, tensor: Tensor, columns: range) -> "Held":
+        return cls(tensor, Region(range(tensor.shape[0]), columns))
+
 
 @dataclass(frozen=True)
 class Index:
-    """One element of an index tensor, read on the device."""
+    """One element of an index tensor, read on the device. An op that reads one gets those after it too."""
 
     tensor: Tensor
-    row: int
+    at: int
 
 
 @dataclass(frozen=True)
@@ -59,25 +71,53 @@ class Lookup:
 
 
 @dataclass(frozen=True)
+class Segments:
+    """A stream that lies in pieces of `size` bytes. Piece n is n, or `table[n]`, times `apart` bytes on."""
+
+    size: int
+    apart: int
+    table: Index | None = None
+
+
+@dataclass(frozen=True)
 class Stream:
-    """Stored rows that pass through the op a tile at a time. Tiles are multiples of `unit_bytes`."""
+    """Stored bytes that pass through the op a tile at a time. Tiles are multiples of `unit_bytes`."""
 
     tensor: Tensor
     layout: Layout
-    first_row: int
-    rows: int
+    start: int
+    size: int  # with a `length`, what to expect
     unit_bytes: int
-    filled: Index | None = None  # how many rows exist, if that is known only at run time
-    skipped: int = 0  # the rows before `first_row` that count towards `filled`
-    appends: bool = False  # the op makes one more row
-    keeps: bool = False  # and this task is the one that stores it, after the last that exists
+    step: int = 0  # the bytes that `skip`, `length` and `keeps` count in
+    skip: Index | None = None
+    length: Index | None = None
+    routed: Held | None = None  # a result of this step that takes the place of `skip`
+    segments: Segments | None = None
+    beside: "Stream | None" = None  # each tile ends with as many units of this one
+    appends: int = 0  # the op makes this many more steps' worth
+    keeps: Index | None = None  # and this task stores the first of them there
+
+    @property
+    def total_bytes(self) -> int:
+        return self.size + (self.beside.size if self.beside else 0)
 
     def tile_bytes(self, granularity: int) -> int:
         """A packed tile holds as many values as a plain one, in fewer bytes."""
-        return max(1, round(granularity * self.layout.ratio / self.unit_bytes)) * self.unit_bytes
+        unit = self.unit_bytes + (self.beside.unit_bytes if self.beside else 0)
+        return max(1, round(granularity * self.layout.ratio / unit)) * unit
 
 
-Access = Held | Lookup | Stream
+Access = Held | Lookup | Stream | Index
+Link = tuple["Op", tuple[Tensor, ...]]  # in a chain, each op but the first also takes the last one's result
+
+
+@dataclass(frozen=True)
+class Spread:
+    """What decides how an op is split."""
+
+    sms: int
+    dynamic: bool  # work may be shared out while the program runs
+    recomputed: Collection[Tensor]  # results that each reader makes for itself, from whole rows
 
 
 class Fusion(Enum):
@@ -99,7 +139,10 @@ class Op(ABC):
     mnemonic: ClassVar[str]
     fusion: ClassVar[Fusion] = Fusion.ELEMENTWISE
     knows_column: ClassVar[bool] = False  # the arithmetic depends on where in the result its task is
-    one_unit_a_task: ClassVar[bool] = False  # a task takes one sequence and `unit` columns, no more
+    one_unit_a_task: ClassVar[bool] = False  # a task takes `unit` columns, no more
+    in_place: ClassVar[bool] = False  # its result may take its first input's place in the frame
+    wide: ClassVar[bool] = False  # it needs most of the SM's registers
+    late: ClassVar[bool] = False  # only its `finish` touches the frame
 
     @abstractmethod
     def result(self, *inputs: Tensor) -> Result:
@@ -109,9 +152,23 @@ class Op(ABC):
     def apply(self, *inputs: Array) -> Array:
         """The plain meaning, in fp32."""
 
-    def split(self, inputs: tuple[Tensor, ...], sms: int) -> tuple["Op", ...]:
-        """The chain of ops that does this one's work on `sms` SMs."""
-        return (self,)
+    def flops(self, *inputs: Tensor) -> int:
+        """Left at 0 by an op that does a few for each byte that it streams: the GPU can do hundreds."""
+        return 0
+
+    def split(self, inputs: tuple[Tensor, ...], spread: Spread) -> list[Link]:
+        """The chain of ops that does this one's work on the SMs."""
+        return [(self, inputs)]
+
+    @property
+    def arithmetic(self) -> "Op":
+        """The op that the compute core runs, if this one differs from it only in what it reads."""
+        return self
+
+    @property
+    def task_rows(self) -> int | None:
+        """Tasks cut the result at every multiple of this many rows."""
+        return None
 
     @property
     def unit(self) -> int:
@@ -150,12 +207,14 @@ def require(condition: bool, message: str) -> None:
         raise InputError(message)
 
 
-def require_activations(*tensors: Tensor, dtypes: tuple[np.dtype[Any], ...] = (BF16,)) -> None:
+def require_activations(
+    *tensors: Tensor, dtypes: tuple[np.dtype[Any], ...] = (BF16,), most_rows: int = MAX_ROWS
+) -> None:
     for tensor in tensors:
         require(
-            len(tensor.shape) == 2 and tensor.shape[0] <= 16 and tensor.dtype in dtypes,
+            len(tensor.shape) == 2 and tensor.shape[0] <= most_rows and tensor.dtype in dtypes,
             f"'{tensor.name}' is {tensor.dtype} {tensor.shape}, but must be "
-            f"{' or '.join(map(str, dtypes))} with up to 16 rows and any number of columns",
+            f"{' or '.join(map(str, dtypes))} with up to {most_rows} rows and any number of columns",
         )
 
 
@@ -168,8 +227,8 @@ def require_shape(tensor: Tensor, *shape: int) -> None:
     require(tensor.shape == shape, f"'{tensor.name}' has shape {tensor.shape}, but must be {shape}")
 
 
-def same_shape(*inputs: Tensor) -> Result:
-    require_activations(*inputs)
+def same_shape(*inputs: Tensor, most_rows: int = MAX_ROWS) -> Result:
+    require_activations(*inputs, most_rows=most_rows)
     for tensor in inputs[1:]:
         require_shape(tensor, *inputs[0].shape)
     return inputs[0].shape, BF16

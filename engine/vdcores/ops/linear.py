@@ -1,32 +1,50 @@
-from dataclasses import dataclass
-from typing import ClassVar
+from dataclasses import dataclass, fields, replace
+from typing import Any
 
 import numpy as np
 
 from vdcores.graph.layout import FRAGMENTS, Fragments, round_up
-from vdcores.graph.packed import Packed
+from vdcores.graph.packed import PACKED
 from vdcores.graph.tensor import BF16, F32, Array, Role, Tensor
 from vdcores.ops import base
-from vdcores.ops.base import Access, Fusion, Held, Op, Region, Result, Stream
+from vdcores.ops.base import Access, Fusion, Held, Link, Op, Region, Result, Segments, Spread, Stream
+from vdcores.ops.sum_parts import SumParts
 
-_PASS_BYTES = 16 * 1024
+_UNIT_COLUMNS = PACKED.COLUMNS  # that one warp takes at a time
+_WHOLE_BYTES = 64 * 1024  # of input: past this, every SM reading all of it costs more than another hand-over
+_PART_BYTES = 32 * 1024
+_MOST_PARTS = 8
 
 
 @dataclass(frozen=True)
 class Linear(Op):
-    mnemonic = "linear"
     fusion = Fusion.PRODUCER
-    layout: ClassVar[Fragments | Packed] = FRAGMENTS
-    unit_bytes: ClassVar[int] = FRAGMENTS.CHUNK_BYTES
 
     rows: int
     ragged: bool  # the input ends inside a chunk
     has_bias: bool
     fp32: bool
+    packed: bool = False  # the compiler sets it
 
     @classmethod
     def of(cls, x: Tensor, has_bias: bool, fp32: bool) -> "Linear":
         return cls(x.shape[0], x.columns % FRAGMENTS.COLUMNS > 0, has_bias, fp32)
+
+    @property
+    def mnemonic(self) -> str:  # type: ignore[override]
+        return "packed_linear" if self.packed else "linear"
+
+    @property
+    def layout(self) -> Fragments:
+        return PACKED if self.packed else FRAGMENTS
+
+    @property
+    def arithmetic(self) -> "Linear":
+        return Linear(**self._constants)
+
+    @property
+    def _constants(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(Linear)}
 
     def result(self, *inputs: Tensor) -> Result:
         x, weight = inputs[:2]
@@ -40,31 +58,72 @@ class Linear(Op):
         x, weight, *bias = inputs
         return x @ weight.T + sum(bias)
 
+    def split(self, inputs: tuple[Tensor, ...], spread: Spread) -> list[Link]:
+        x, weight, *bias = inputs
+        size = 2 * self.rows * x.columns
+        if size <= _WHOLE_BYTES or self.fp32 or x in spread.recomputed:
+            return [(self, inputs)]
+        wanted = min(1 << (-(-size // _PART_BYTES) - 1).bit_length(), _MOST_PARTS)
+        span = round_up(-(-x.columns // wanted), _UNIT_COLUMNS)
+        part = LinearParts(**replace(self, has_bias=False)._constants, span=span)
+        return [(part, (x, weight)), (SumParts(-(-x.columns // span), self.has_bias), tuple(bias))]
+
     def reads(self, inputs: tuple[Tensor, ...], region: Region) -> list[Access]:
         x, weight, *bias = inputs
-        weight_rows = round_up(len(region.columns), FRAGMENTS.ROWS)
         return [
             Held(x, Region(region.rows, range(x.columns))),
-            Stream(weight, self.layout, region.columns.start, weight_rows, self.unit_bytes),
+            self._weights(weight, region.columns, range(x.columns)),
             *(Held.vector(tensor, region.columns) for tensor in bias),
         ]
+
+    def _weights(self, weight: Tensor, rows: range, columns: range) -> Stream:
+        before, taken, whole = (
+            FRAGMENTS.ROWS * self.layout.row_bytes(count)
+            for count in (columns.start, len(columns), weight.columns)
+        )
+        return Stream(
+            weight,
+            self.layout,
+            start=rows.start // FRAGMENTS.ROWS * whole + before,
+            size=-(-len(rows) // FRAGMENTS.ROWS) * taken,
+            unit_bytes=self.layout.UNIT_BYTES,
+            segments=Segments(taken, whole) if taken < whole else None,
+        )
 
     def scratch_bytes(self, region: Region) -> int:
         blocks = -(-len(region.columns) // FRAGMENTS.ROWS)
         return base.warp_sums_bytes(blocks, self.rows * FRAGMENTS.ROWS)
 
     def execute(self, held: list[Array], streamed: Array, columns: range) -> list[Array]:
-        x, *bias = held
+        x, bias = held[0], held[1 : 1 + self.has_bias]
         weight = self.layout.unpack(streamed, len(columns), x.shape[1]).view(BF16).astype(np.float32)
         return [self.apply(x, weight, *bias)]
 
     def cycles(self, elements: Array) -> Array:
-        return 500 + 0 * elements
+        return 650 + 0 * elements
 
     def tile_cycles(self, tile_bytes: Array, input_columns: Array) -> Array:
-        """A pass takes up to 16 KB of one block. Only a full one is unrolled."""
-        block = -(-input_columns // FRAGMENTS.COLUMNS) * FRAGMENTS.CHUNK_BYTES
-        run = np.where(tile_bytes < _PASS_BYTES, np.clip(tile_bytes, 1, block), block)
-        full, rest = np.divmod(run, _PASS_BYTES)
-        passes = full * (310 + 12 * self.rows) + (rest > 0) * 150 + -(-rest * 4 // _PASS_BYTES) * 110
-        return 130 + tile_bytes / run * passes + tile_bytes / block * 140
+        """Up to eight warps have a unit each, at once."""
+        units = tile_bytes / self.layout.ratio / (2 * FRAGMENTS.ROWS * _UNIT_COLUMNS)
+        each = (62 if self.packed else 45) + 5 * self.rows * (self.rows > 4)
+        return 150 + units * (each + 20 * _UNIT_COLUMNS / np.maximum(input_columns, _UNIT_COLUMNS))
+
+
+@dataclass(frozen=True, kw_only=True)
+class LinearParts(Linear):
+    """The products with each `span` columns of the input, one under the other."""
+
+    span: int
+
+    @property
+    def task_rows(self) -> int:
+        return self.rows
+
+    def result(self, *inputs: Tensor) -> Result:
+        x, weight = inputs
+        return (-(-x.columns // self.span) * self.rows, weight.shape[0]), BF16
+
+    def reads(self, inputs: tuple[Tensor, ...], region: Region) -> list[Access]:
+        x, weight = inputs
+        columns = range(x.columns)[region.rows.start // self.rows * self.span :][: self.span]
+        return [Held(x, Region(range(self.rows), columns)), self._weights(weight, region.columns, columns)]

@@ -11,6 +11,7 @@ from vdcores.ops.base import Access, Fusion, Held, Op, Region, Result
 class RmsNorm(Op):
     mnemonic = "rms_norm"
     fusion = Fusion.RECOMPUTE
+    in_place = True
 
     width: int
     eps: float
@@ -45,7 +46,6 @@ class RmsNorm(Op):
         return base.EXCHANGE_BYTES
 
     def cycles(self, elements: Array) -> Array:
-        whole_rows = self.width > 256  # which take all warps, one after the other
-        return (
-            480 * np.maximum(elements / self.width, 1) + elements / 12 if whole_rows else 330 + elements / 12
-        )
+        runs = np.maximum(elements / self.width, 1)
+        in_turn = (self.width > 256) & (runs < base.ROWS_BY_WARP)  # each row takes all warps
+        return np.where(in_turn, 480 * runs + elements / 12, 330 + np.maximum(elements, 8 * self.width) / 14)

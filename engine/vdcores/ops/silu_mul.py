@@ -3,7 +3,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from vdcores.graph.tensor import Array, Tensor
-from vdcores.ops.base import Op, Result, same_shape
+from vdcores.ops.base import MAX_PICKS, Op, Result, same_shape
 
 
 @dataclass(frozen=True)
@@ -11,7 +11,7 @@ class SiluMul(Op):
     mnemonic = "silu_mul"
 
     def result(self, *inputs: Tensor) -> Result:
-        return same_shape(*inputs)
+        return same_shape(*inputs, most_rows=MAX_PICKS)
 
     def apply(self, *inputs: Array) -> Array:
         gate, up = inputs

@@ -8,25 +8,33 @@ import numpy as np
 
 from vdcores.compiler import isa
 from vdcores.compiler.program import Program, SharedMemory
+from vdcores.graph.packed import PACKED
 from vdcores.ops import base
+from vdcores.ops.attention_plan import Field
 
 # The kernel's one argument.
 _POINTERS = {
     "code": "const Instruction",
     "entry": "const u32",  # [SM]: where each stream starts, and where the last one ends
     "buffers": "const u64",
+    "registers": "const int",
     "trace": "uint4",
     "trace_starts": "const u32",  # [SM, stream]
     "abort": "u32",  # the flag, then the time at which a task last ended
     "stalls": "u64",  # [SM, warp], in host memory: 8 bits of Await, 24 of iteration and 32 of pc
 }
-_NUMBERS = (*(field.name for field in dataclasses.fields(SharedMemory)), "iteration", "tag", "deadline_ns")
-ARGUMENT = np.dtype([(name, "u8") for name in _POINTERS] + [(name, "u4") for name in _NUMBERS])
+_NUMBERS = (
+    *(field.name for field in dataclasses.fields(SharedMemory)),
+    "register_count",
+    "cycles_per_64kb",
+    "iteration",
+    "tag",
+    "deadline_ns",
+)
+ARGUMENT = np.dtype([(name, "u8") for name in _POINTERS] + [(name, "u4") for name in _NUMBERS], align=True)
 
 _CONSTANTS = {
     isa: (
-        "OPERAND_WARPS",
-        "WARPS",
         "MAX_FRAMES",
         "STARVING_TILES",
         "BULK_STORE_BYTES",
@@ -34,8 +42,9 @@ _CONSTANTS = {
         "ADDRESS_UNIT",
         "FRAME_UNIT",
     ),
-    base: ("COMPUTE_WARPS", "EXCHANGE_BYTES", "SUMS_AT_ONCE"),
+    base: ("COMPUTE_WARPS", "EXCHANGE_BYTES", "SUMS_AT_ONCE", "ROWS_BY_WARP"),
 }
+_PACKED = ("UNIT_BYTES", "CODES_AT", "BASES_AT", "ESCAPES_AT", "ESCAPES", "CODE_BITS")
 
 
 def isa_header() -> str:
@@ -47,6 +56,8 @@ def isa_header() -> str:
         [
             '#pragma once\n#include "ptx.cuh"',
             *constants,
+            *(f"constexpr u32 PACKED_{name} = {getattr(PACKED, name)};" for name in _PACKED),
+            f"constexpr int PLAN_FIELDS = {len(Field)};",
             f"constexpr int STREAMS = {len(isa.Stream)};",
             *(_enum(prefix, members) for prefix, members in enums.items()),
             _struct("alignas(16) Instruction", isa.INSTRUCTION),
@@ -57,8 +68,20 @@ def isa_header() -> str:
 
 def macros(program: Program) -> dict[str, int]:
     """The parts of the kernel that this program needs. The others would only slow its dispatch down."""
-    tile_by_tile = (program.instructions["flags"] & isa.Flag.MORE.value).any()
-    return {"TILE_BY_TILE": tile_by_tile, "CACHE_CODE": program.shared.caches_code}
+    code = program.instructions
+    flags = isa.Flag(int(np.bitwise_or.reduce(code["flags"])))
+    by_vectors = np.isin(code["opcode"], (*isa.TAGGED_MOVES, isa.Opcode.STORE))
+    return {
+        "TILE_BY_TILE": isa.Flag.MORE in flags,
+        "SEGMENTS": isa.Flag.SEGMENTS in flags,
+        "ROUTES": isa.Flag.ROUTED in flags,
+        "PAIRS": isa.Flag.PAIRED in flags,
+        "MANY_ROWS": bool((code["rows"][by_vectors] > 1).any()),
+        "CACHE_CODE": program.shared.caches_code,
+        "PREFETCH": program.shared.prefetched > 0,
+        "OPERAND_WARPS": program.symbols.operand_warps,
+        "X_GENTLE": 0,
+    }
 
 
 def _enum(prefix: str, members: type[Enum]) -> str:

@@ -1,6 +1,8 @@
 """A program on a GPU."""
 
+import os
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import asdict
 from functools import cached_property
 
@@ -13,10 +15,12 @@ from vdcores.backends.cuda import floor
 from vdcores.backends.cuda.headers import ARGUMENT
 from vdcores.backends.cuda.jit import compile_engine
 from vdcores.backends.machine import Loaded, Machine, Timing
-from vdcores.backends.spans import build_trace
+from vdcores.backends.spans import build_trace, one_at_a_time
 from vdcores.backends.stuck import Stall, stuck_error
-from vdcores.compiler.isa import WARPS, Await, Stream
+from vdcores.compiler.isa import OPERAND_WARPS, WARPS, Await, Stream
 from vdcores.compiler.program import Program
+from vdcores.compiler.shared_memory import prefetch_rate
+from vdcores.errors import InputError
 from vdcores.gpus import Gpu
 from vdcores.graph.tensor import Array
 from vdcores.graph.weights import Weights
@@ -24,6 +28,7 @@ from vdcores.graph.weights import Weights
 DEADLINE_S = (
     2.0  # of a wait while no task ends anywhere; long enough to sit out other processes' turns on the GPU
 )
+_LONGEST_DEADLINE_S = 4  # the kernel's clock wraps soon after
 _REPEATS = 50
 _PREFETCH_BYTES = 4096  # the kernel looks a little past the end of its streams
 
@@ -39,6 +44,7 @@ class CudaMachine(Machine):
         self.device.use()
         self._code = cp.asarray(np.frombuffer(program.code + bytes(_PREFETCH_BYTES), np.uint8))
         self._entries = cp.asarray(program.entries)
+        self.device_registers = cp.asarray(self.registers, np.int32)
         self.abort = cp.zeros(2, np.uint32)  # the flag that a stuck step raises, and the watchdog's clock
         self._stalls = cupyx.zeros_pinned((program.sms, WARPS), np.uint64)
 
@@ -73,16 +79,9 @@ class CudaMachine(Machine):
             self._buffers[buffer] = stored.data.ptr
         super().bind(buffer, stored)
 
-    def index_values(self, name: str) -> Array:
-        """An index in device memory. After a kernel has written to it, call `fetch_indices`."""
-        symbols = self.program.symbols
-        tensor = next(tensor for tensor in symbols.registers if tensor.name == name)
-        return self.memory[symbols.buffer_of(tensor)].view(np.int32)[: tensor.columns]
-
-    def fetch_indices(self) -> None:
-        """Brings `indices`, from which steps and traces are decoded, up to date with the device."""
-        for tensor in self.program.symbols.registers:
-            self.indices[tensor] = self.to_host(self.index_values(tensor.name))
+    def set_registers(self, values: Array) -> None:
+        super().set_registers(values)
+        self.device_registers.set(values.astype(np.int32), cp.cuda.get_current_stream())
 
     def _launcher(self, trace: tuple[cp.ndarray, cp.ndarray] | None) -> Callable[[], None]:
         """`trace` is the records, and where each launch's streams start in them."""
@@ -101,10 +100,12 @@ class CudaMachine(Machine):
             arguments["trace"] = records.data.ptr
             arguments["trace_starts"] = starts.data.ptr + np.arange(len(arguments)) * starts.strides[0]
 
+        threads = 32 * (WARPS - OPERAND_WARPS + program.symbols.operand_warps)
+
         def enqueue() -> None:
             arguments["tag"] = self.next_tag()
             for argument in arguments[:, None]:
-                kernel((program.sms,), (32 * WARPS,), (argument,), shared_mem=program.shared.total_bytes)
+                kernel((program.sms,), (threads,), (argument,), shared_mem=program.shared.total_bytes)
 
         if not several:
             return enqueue
@@ -139,7 +140,10 @@ class CudaMachine(Machine):
         times = (stamps - stamps[0, 0]).view(np.int32)  # the device's clock wraps every 4.3 s
         warps = np.repeat(warps, steps.micro_ops)
         times = np.maximum.reduceat(times, np.cumsum(warps) - warps)
-        return traced_us, build_trace(steps, times - times.min())
+        return traced_us, build_trace(steps, one_at_a_time(steps, times - times.min()))
+
+    def twin(self, program: Program, loaded: Loaded) -> "CudaMachine":
+        return CudaMachine(program, self.weights, self.gpu, loaded, self.device.id)
 
     def to_host(self, array: Array) -> Array:
         return cp.asnumpy(array)
@@ -168,6 +172,19 @@ class CudaMachine(Machine):
             "buffers": self._buffers.data.ptr,
             "abort": self.abort.data.ptr,
             "stalls": self._stalls.ctypes.data,  # pinned memory has the same address on the device
-            "deadline_ns": DEADLINE_S * 1e9,
+            "registers": self.device_registers.data.ptr,
+            "register_count": len(self.registers),
+            "cycles_per_64kb": 2**16 * self.gpu.clock_ghz / prefetch_rate(self.gpu, self.program.sms),
+            "deadline_ns": _deadline_ns(),
         }
         return np.array([tuple(fields.get(name, 0) for name in ARGUMENT.names or ())], ARGUMENT)
+
+
+def _deadline_ns() -> int:
+    text = os.environ.get("VDCORES_DEADLINE_S", DEADLINE_S)
+    with suppress(ValueError):
+        if 0 <= float(text) <= _LONGEST_DEADLINE_S:
+            return round(float(text) * 1e9) or 2**32 - 1
+    raise InputError(
+        f"VDCORES_DEADLINE_S is '{text}', but must be up to {_LONGEST_DEADLINE_S} seconds, or 0 for none"
+    )

@@ -12,20 +12,29 @@ from vdcores.backends.cuda.machine import CudaMachine
 from vdcores.graph.tensor import Array
 
 STEPS_AHEAD = 16  # covers a pause of the host; as many steps may run in vain after an end token
+_REGISTERS = 512  # more than a decoder of one sequence has, and few enough to be a kernel's argument
+_VALUES = np.dtype([("of", "i4", _REGISTERS)])
 
 
 class TokenLoop:
     """`choose(n)` enqueues the choice of the nth new token from the last step, and returns it as one int32.
 
-    The caller has checked that the prompt's tokens and `count` more fit the machine's indices.
+    The cache holds the prompt up to position `first`. The caller has checked that the prompt's tokens and
+    `count` more fit the machine's indices.
     """
 
     def __init__(
-        self, machine: CudaMachine, prompt_ids: Sequence[int], count: int, choose: Callable[[int], Array]
+        self,
+        machine: CudaMachine,
+        prompt_ids: Sequence[int],
+        first: int,
+        count: int,
+        choose: Callable[[int], Array],
     ) -> None:
-        self._machine, self._launch, self._choose = machine, machine.launch, choose
-        self._kernel = cp.RawModule(path=str(compile_file("advance.cu", {}).path)).get_function("advance")
-        self._indices = machine.index_values("tokens"), machine.index_values("positions")
+        self._machine, self._launch, self._choose, self._first = machine, machine.launch, choose, first
+        cubin = compile_file("advance.cu", {}, REGISTERS=_REGISTERS)
+        self._kernel = cp.RawModule(path=str(cubin.path)).get_function("advance")
+        self._tokens, self._positions = machine.writable("tokens"), machine.writable("positions")
         self._prompt = cp.asarray(np.array(prompt_ids, np.int32))
         self._log = cupyx.zeros_pinned((len(prompt_ids) + count, 2), np.uint64)
         choose(0)  # CuPy compiles a kernel on its first use, which must not count as a token's latency
@@ -36,8 +45,8 @@ class TokenLoop:
         enqueued: deque[cp.cuda.Event] = deque()
         positions = len(self._log)
         try:
-            self._advance_to(0)
-            for position in range(1, positions):
+            self._advance_to(self._first)
+            for position in range(self._first + 1, positions):
                 for ahead in range(position + len(enqueued), min(position + STEPS_AHEAD, positions)):
                     self._launch()
                     self._advance_to(ahead)
@@ -49,11 +58,25 @@ class TokenLoop:
                 (_, before_ns), (token, now_ns) = self._log[position - 1 : position + 1].tolist()
                 yield token, (now_ns - before_ns) / 1e3
         finally:
-            self._machine.fetch_indices()
+            self._fetch_indices()
             self._machine.finish()
 
     def _advance_to(self, position: int) -> None:
-        new = position - len(self._prompt)
+        """All that a step reads but its token is known ahead, and goes along as an argument."""
+        machine, new = self._machine, position - len(self._prompt)
+        symbols, values = machine.program.symbols, np.zeros(1, _VALUES)
         token = self._choose(new) if new >= 0 else self._prompt[position : position + 1]
-        log = np.uint64(self._log.ctypes.data)  # pinned memory has the same address on the device
-        self._kernel((1,), (1,), (token, np.int32(position), *self._indices, self._machine.abort, log))
+        registers = symbols.register_values(machine.indices | {self._positions: np.array([position])})
+        values["of"][0, : len(registers)] = registers
+        entry = np.uint64(
+            self._log[position:].ctypes.data
+        )  # pinned memory has the same address on the device
+        where = machine.device_registers, np.int32(symbols.registers[self._tokens])
+        self._kernel((1,), (len(registers),), (token, values, *where, machine.abort, entry))
+
+    def _fetch_indices(self) -> None:
+        """Steps and traces are decoded from the host's copy."""
+        registers, numbers = self._machine.device_registers.get(), self._machine.program.symbols.registers
+        self._machine.write_all(
+            {t.name: registers[numbers[t] :][:1] for t in (self._tokens, self._positions)}
+        )

@@ -16,7 +16,7 @@ from vdcores.graph.tensor import Array
 
 GO, LATER = 0, -1
 _TILES, _OPERANDS, _COMPUTE, _STORE = map(int, Stream)
-_TAG, _FOR_OPERANDS, _TILE, _RESULT, _FRAME, _SLOT, _GATE = map(int, Await)
+_TAG, _, _FOR_OPERANDS, _TILE, _RESULT, _FRAME, _SLOT, _GATE = map(int, Await)
 _STORE_BYTES_PER_NS = 8.0  # of one warp's ordinary stores
 
 Record = Any  # a row of one of the types below, whose fields Numba gives as attributes

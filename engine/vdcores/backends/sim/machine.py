@@ -5,10 +5,11 @@ from functools import cached_property
 import numpy as np
 import psutil
 
-from vdcores.backends.machine import Machine, Timing
+from vdcores.backends.machine import Loaded, Machine, Timing
 from vdcores.backends.sim.timing import predict
 from vdcores.backends.sim.values import Values
 from vdcores.backends.spans import build_trace
+from vdcores.compiler.program import Program
 from vdcores.graph.tensor import Array
 
 
@@ -25,6 +26,9 @@ class SimMachine(Machine):
         prediction = predict(steps, self.gpu, cold)
         trace = build_trace(steps, prediction.times)
         return Timing(np.array([prediction.latency_us]), prediction.latency_us, trace, self.gpu.bytes_per_ns)
+
+    def twin(self, program: Program, loaded: Loaded) -> "SimMachine":
+        return SimMachine(program, self.weights, self.gpu, loaded)
 
     def to_host(self, array: Array) -> Array:
         return array.copy()

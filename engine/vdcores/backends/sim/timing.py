@@ -9,7 +9,16 @@ from vdcores.backends.sim.events import run_launch
 from vdcores.backends.sim.lanes import LANE, RULES, WORK, Record, State
 from vdcores.backends.stuck import Stall, stuck_error
 from vdcores.compiler.decode import Steps
-from vdcores.compiler.isa import BULK_STORE_BYTES, OPERAND_WARPS, POLLS, Await, Flag, Opcode, Stream
+from vdcores.compiler.isa import (
+    BULK_STORE_BYTES,
+    OPERAND_WARPS,
+    POLLS,
+    WARP_BYTES,
+    Await,
+    Flag,
+    Opcode,
+    Stream,
+)
 from vdcores.gpus import Gpu
 from vdcores.graph.tensor import Array
 
@@ -100,9 +109,10 @@ def _work(steps: Steps) -> Array:
     work["new"] = (steps.iteration == 0) & (steps.stream == Stream.TILES)
     work["tagged"] = np.isin(opcode, POLLS)
     word_by_word = (opcode == Opcode.STORE_TAGGED) | (opcode == Opcode.STORE) & (
-        steps.size < BULK_STORE_BYTES
+        rows * steps.size < BULK_STORE_BYTES
     )
-    work["trips"] = -(-rows * code["pieces"] // np.maximum(code["warps"], 1)) + word_by_word
+    each_trip = np.maximum(WARP_BYTES * work["warps"] * work["in_flight"], 1)
+    work["trips"] = work["tagged"] * -(-work["bytes"] // each_trip) + word_by_word
     loads = np.flatnonzero(np.isin(opcode, (Opcode.LOAD, Opcode.LOAD_TILES)))
     work["shared"][loads] = True
     addresses = steps.address[loads] << 16 | code["buffer"][loads]

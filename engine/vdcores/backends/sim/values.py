@@ -1,11 +1,9 @@
 """Computing a step's values with NumPy: the same buffers, frames and tags as on the GPU."""
 
-from collections import deque
-
 import numpy as np
 
-from vdcores.compiler.decode import Steps
-from vdcores.compiler.isa import FRAME_UNIT, Flag, Opcode, Stream, frame_pitch
+from vdcores.compiler.decode import BUFFER_SHIFT, Steps
+from vdcores.compiler.isa import FRAME_UNIT, INDIRECT, Flag, Opcode, Stream, frame_pitch
 from vdcores.errors import RunError
 from vdcores.graph.tensor import Array
 
@@ -17,16 +15,11 @@ class Values:
         self.steps, self.memory, self.tag = steps, memory, tag
         shared, sms = steps.program.shared, steps.program.sms
         self.frames = np.full((sms, shared.frames, shared.frame_bytes), _POISON, np.uint8)
-        self.runs: list[deque[Array]] = [
-            deque() for _ in range(sms)
-        ]  # of tiles, waiting for the compute core
-        self.taken: list[list[Array]] = [[] for _ in range(sms)]  # by the op that it is running
+        self.load_of = dict(zip(*(runs.tolist() for runs in steps.tile_runs[::-1]), strict=True))
+        self.taken: list[list[Array]] = [[] for _ in range(sms)]  # tiles, by the op that each SM is running
 
     def execute(self, order: Array) -> None:
         steps = self.steps
-        loads = np.flatnonzero((steps.stream == Stream.TILES) & (steps.size > 0))
-        for step in loads.tolist():  # nothing that a step streams is written during it
-            self.runs[steps.sm[step]].append(self._device_rows(step, steps.size[step])[0])
         for step in order[(steps.stream != Stream.TILES)[order] & (steps.micro_ops[order] > 0)].tolist():
             frame = self.frames[steps.sm[step], steps.frame[step] % self.frames.shape[1]]
             if steps.stream[step] == Stream.COMPUTE:
@@ -36,8 +29,30 @@ class Values:
             if steps.stream[step] == Stream.STORE and steps.code["flags"][step] & Flag.LAST.value:
                 frame.fill(_POISON)
 
+    def _gathered(self, step: int) -> Array:
+        """The bytes of a load that lies in several pieces."""
+        pieces = self.steps.pieces(np.array([step]))
+        buffers, starts = np.divmod(pieces["start"], 1 << BUFFER_SHIFT)
+        sizes = pieces["stop"] - pieces["start"]
+        return np.concatenate(
+            [self.memory[b][at:][:n] for b, at, n in zip(buffers, starts, sizes, strict=True)]
+        )
+
+    def _run(self, step: int) -> Array:
+        """Nothing that a step streams is written during it, so it can be read when it is needed."""
+        steps, one = self.steps, self.steps.code[step]
+        start = steps.address[step]
+        if one["flags"] & Flag.ROUTED.value:
+            choice = self.memory[one["other_buffer"]][steps.other_address(step) :][:2].view(np.uint16)[0]
+            start += (int(choice) - steps.registers[one["index"]]) * one["stride"]
+        elif one["flags"] & INDIRECT.value:
+            return self._gathered(step)
+        return self.memory[one["buffer"]][start : start + steps.size[step]]
+
     def _device_rows(self, step: int, row_bytes: int) -> Array:
         one = self.steps.code[step]
+        if one["index"] and one["rows"] > 1:
+            return self._gathered(step).reshape(one["rows"], -1)
         shape, strides = (one["rows"], row_bytes), (one["pitch"], 1)
         return np.ndarray(shape, np.uint8, self.memory[one["buffer"]], self.steps.address[step], strides)
 
@@ -63,7 +78,7 @@ class Values:
         routine = self.steps.program.symbols.routines[one["opcode"] - Opcode.COMPUTE]
         taken = self.taken[self.steps.sm[step]]
         if routine.streams and self.steps.size[step]:
-            taken.append(self.runs[self.steps.sm[step]].popleft())
+            taken.append(self._run(self.load_of[step]))
         if one["flags"] & Flag.MORE.value:
             return
         operands = [_matrix(frame, *operand) for operand in routine.operands(one)]
@@ -71,9 +86,12 @@ class Values:
         streamed = np.concatenate(taken) if len(taken) > 1 else taken[0] if taken else np.empty(0, np.uint8)
         taken.clear()
         columns = range(one["offset"], one["offset"] + one["operand_columns"][0])
-        values = routine.op.execute([x.astype(np.float32) for x in held], streamed.view(np.uint16), columns)
+        inputs = [x.astype(np.float32) for x in held] + [self.steps.registers[one["index"] :]] * bool(
+            one["index"]
+        )
+        values = routine.op.execute(inputs, streamed.view(np.uint16), columns)
         for result, value in zip(results, values, strict=True):
-            result[...] = value
+            result[...] = value[: len(result), : result.shape[1]]  # a task at an edge makes a whole unit
 
 
 def _matrix(frame: Array, at: int, rows: int, columns: int, dtype: np.dtype) -> Array:

@@ -12,7 +12,7 @@ from vdcores.graph.tensor import Array
 COPY_UNIT = 16  # bytes
 MAX_INSTRUCTIONS = 8_000_000
 LONE_SM_BYTES_PER_NS = 40  # what one SM streams with the usual bytes in flight
-_FLOPS_PER_CYCLE = 4096  # of one Hopper SM, in dense bf16
+FLOPS_PER_CYCLE = 4096  # of one Hopper SM, in dense bf16
 _FLOPS_PER_BYTE = 256  # so that a tile of arithmetic takes about as long as loading a tile
 
 
@@ -43,7 +43,7 @@ class Costs:
             moved - stored,
             stored,
             flop_tiles,
-            flops / (_FLOPS_PER_CYCLE * clock_ghz),
+            flops / (FLOPS_PER_CYCLE * clock_ghz),
             duration_ns * computes,
             np.maximum(np.maximum(-(-moved // tile_bytes), flop_tiles), 1),
             (duration_ns > 0) | (nodes["sm"] != UNSET),

@@ -1,0 +1,53 @@
+from dataclasses import dataclass
+
+import numpy as np
+
+from vdcores.graph.layout import ROWS
+from vdcores.graph.tensor import BF16, Array, Role, Tensor
+from vdcores.ops import base
+from vdcores.ops.base import Access, Held, Index, Op, Region, Result, Segments, Stream
+
+RANKS = (8, 16, 32, 64, 128, 256)
+_UNIT_BYTES = 512
+
+
+@dataclass(frozen=True)
+class AddLowRank(Op):
+    """y + thin @ matrix.T, where an index chooses one of the stacked matrices for each sequence."""
+
+    mnemonic = "add_low_rank"
+
+    rank: int
+
+    def result(self, *inputs: Tensor) -> Result:
+        y, thin, weight, index = inputs
+        base.require_activations(y, thin)
+        base.require_role(weight, Role.WEIGHT)
+        base.require_role(index, Role.INDEX)
+        base.require(self.rank in RANKS, f"the rank is {self.rank}, but must be one of {RANKS}")
+        base.require_shape(thin, y.shape[0], self.rank)
+        base.require_shape(index, y.shape[0])
+        base.require_shape(weight, index.limit * y.columns, self.rank)
+        return y.shape, BF16
+
+    def apply(self, *inputs: Array) -> Array:
+        y, thin, weight, index = inputs
+        return y + np.einsum("scr,sr->sc", weight.reshape(-1, y.shape[1], self.rank)[index], thin)
+
+    def reads(self, inputs: tuple[Tensor, ...], region: Region) -> list[Access]:
+        y, thin, weight, index = inputs
+        pitch = ROWS.pitch(weight)
+        each = Segments(len(region.columns) * pitch, y.columns * pitch, Index(index, region.rows.start))
+        start, size = region.columns.start * pitch, len(region.rows) * each.size
+        return [
+            Held(y, region),
+            Held(thin, Region(region.rows, range(self.rank))),
+            Stream(weight, ROWS, start, size, _UNIT_BYTES, segments=each),
+        ]
+
+    def execute(self, held: list[Array], streamed: Array, columns: range) -> list[Array]:
+        y, thin = held
+        return [self.apply(y, thin, streamed.view(BF16).astype(np.float32), np.arange(len(y)))]
+
+    def tile_cycles(self, tile_bytes: Array, input_columns: Array) -> Array:
+        return 200 + tile_bytes / 30

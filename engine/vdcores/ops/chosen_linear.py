@@ -1,0 +1,76 @@
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from vdcores.graph.layout import FRAGMENTS
+from vdcores.graph.tensor import BF16, I32, Array, Role, Tensor, derived_index
+from vdcores.ops import base
+from vdcores.ops.base import Access, Held, Index, Link, Region, Result, Spread
+from vdcores.ops.linear import Linear
+
+
+@dataclass(frozen=True, kw_only=True)
+class ChosenLinear(Linear):
+    """A product with one of `choices` stacked matrices, chosen while the program runs.
+
+    The chooser is an index, with one pick for each sequence, or a `TopK`, with several. Row `pick * sequences
+    + sequence` of the result belongs to that pick. The input has a row for each sequence, or for each pick.
+    """
+
+    choices: int
+
+    @property
+    def task_rows(self) -> int:
+        return 1
+
+    def result(self, *inputs: Tensor) -> Result:
+        x, weight, chooser = inputs[:3]
+        base.require_role(weight, Role.WEIGHT)
+        base.require(
+            chooser.dtype == I32 and 0 < chooser.limit <= self.choices,
+            f"'{chooser.name}' must be an index or a top_k with values below {self.choices}",
+        )
+        picks = int(np.prod(chooser.shape))
+        base.require_activations(x, most_rows=picks)
+        base.require_shape(x, picks if x.shape[0] == picks else chooser.shape[0], weight.columns)
+        base.require(
+            len(weight.shape) == 2 and weight.shape[0] % (self.choices * FRAGMENTS.ROWS) == 0,
+            f"'{weight.name}' has shape {weight.shape}, but must be {self.choices} matrices, one under the "
+            f"other, each with a multiple of {FRAGMENTS.ROWS} rows",
+        )
+        return (picks, weight.shape[0] // self.choices), BF16
+
+    def apply(self, *inputs: Array) -> Array:
+        x, weight, chooser = inputs
+        matrices = weight.reshape(self.choices, -1, x.shape[1])
+        return np.stack([matrices[choice] @ x[row % len(x)] for row, choice in enumerate(chooser.T.ravel())])
+
+    def split(self, inputs: tuple[Tensor, ...], spread: Spread) -> list[Link]:
+        """Whoever has no values, as the verifier has none, takes a router's picks to be all different."""
+        chooser, picks = inputs[2], int(np.prod(inputs[2].shape))
+        if chooser.role is not Role.INDEX:
+            chooser = derived_index(f"{chooser.name}.assumed", _LastFirst(self.choices, picks))
+        return [(self, (*inputs, chooser))]
+
+    def reads(self, inputs: tuple[Tensor, ...], region: Region) -> list[Access]:
+        (x, weight, chooser, index), row = inputs, region.rows.start
+        stream = replace(
+            self._weights(weight, region.columns, range(x.columns)),
+            skip=Index(index, row),
+            step=self.layout.size(weight) // self.choices,
+        )
+        own = Held.row(x, row % x.shape[0])
+        if chooser is index:
+            return [own, stream]
+        pick, sequence = divmod(row, chooser.shape[0])
+        choice = Held(chooser, Region(range(sequence, sequence + 1), range(pick, pick + 1)))
+        return [own, Held.row(chooser, sequence), replace(stream, routed=choice)]
+
+
+@dataclass(frozen=True)
+class _LastFirst:
+    choices: int
+    picks: int
+
+    def __call__(self) -> Array:
+        return ~np.arange(self.picks) % self.choices

@@ -1,0 +1,65 @@
+from dataclasses import dataclass
+
+import numpy as np
+
+from vdcores.graph.layout import SHORT_PANELS, TALL_PANELS, Panels
+from vdcores.graph.tensor import BF16, Array, Role, Tensor
+from vdcores.ops import base
+from vdcores.ops.base import Access, Fusion, Op, Region, Result, Stream
+
+_CYCLES_A_BYTE = 1 / 48  # the tensor cores' peak, for a tile of these panels
+
+
+@dataclass(frozen=True)
+class Matmul(Op):
+    """a @ b.T for two large matrices, on `wgmma`. A task makes 128 rows by 256 columns, and streams both."""
+
+    mnemonic = "matmul"
+    fusion = Fusion.ALONE
+    one_unit_a_task = True
+    wide = late = True
+
+    @property
+    def unit(self) -> int:
+        return TALL_PANELS.rows
+
+    @property
+    def task_rows(self) -> int:
+        return SHORT_PANELS.rows
+
+    def result(self, *inputs: Tensor) -> Result:
+        a, b = inputs
+        for tensor in inputs:
+            base.require_role(tensor, Role.INPUT, Role.WEIGHT)
+            base.require_shape(tensor, tensor.shape[0], a.columns)
+        return (a.shape[0], b.shape[0]), BF16
+
+    def apply(self, *inputs: Array) -> Array:
+        return inputs[0] @ inputs[1].T
+
+    def flops(self, *inputs: Tensor) -> int:
+        a, b = inputs
+        return 2 * a.shape[0] * b.shape[0] * a.columns
+
+    def reads(self, inputs: tuple[Tensor, ...], region: Region) -> list[Access]:
+        a, b = inputs
+        return [_panel(a, SHORT_PANELS, region.rows, _panel(b, TALL_PANELS, region.columns))]
+
+    def execute(self, held: list[Array], streamed: Array, columns: range) -> list[Array]:
+        a, b = np.split(
+            streamed, [len(streamed) * SHORT_PANELS.rows // (SHORT_PANELS.rows + TALL_PANELS.rows)]
+        )
+        panels = SHORT_PANELS.unpack(a), TALL_PANELS.unpack(b)
+        return [self.apply(*(panel.view(BF16).astype(np.float32) for panel in panels))]
+
+    def cycles(self, elements: Array) -> Array:
+        return 1000 + 0 * elements
+
+    def tile_cycles(self, tile_bytes: Array, input_columns: Array) -> Array:
+        return 100 + 1.15 * tile_bytes * _CYCLES_A_BYTE
+
+
+def _panel(tensor: Tensor, layout: Panels, rows: range, beside: Stream | None = None) -> Stream:
+    pitch = layout.pitch(tensor)
+    unit_bytes = layout.rows * layout.COLUMNS * BF16.itemsize
+    return Stream(tensor, layout, rows.start * pitch, layout.rows * pitch, unit_bytes, beside=beside)

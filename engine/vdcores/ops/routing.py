@@ -1,0 +1,80 @@
+"""The two ends of a mixture of experts. The experts themselves are `ChosenLinear`."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from vdcores.graph.tensor import BF16, F32, I32, Array, Tensor
+from vdcores.ops import base
+from vdcores.ops.base import Access, Fusion, Held, Op, Region, Result
+
+MAX_CHOICES = 1024
+
+
+@dataclass(frozen=True)
+class TopK(Op):
+    """The columns of each row's `k` largest values, from the largest down. Of equals, the first wins."""
+
+    mnemonic = "top_k"
+    fusion = Fusion.ALONE
+
+    k: int
+
+    def result(self, *inputs: Tensor) -> Result:
+        (x,) = inputs
+        base.require_activations(x, dtypes=(F32,))
+        base.require(
+            1 <= self.k <= x.columns <= MAX_CHOICES,
+            f"cannot take {self.k} of {x.columns} columns; there may be up to {MAX_CHOICES} to choose from",
+        )
+        base.require(
+            self.k * x.shape[0] <= base.MAX_PICKS,
+            f"{self.k} picks for each of {x.shape[0]} sequences are over {base.MAX_PICKS} in all",
+        )
+        return (x.shape[0], self.k), I32
+
+    def apply(self, *inputs: Array) -> Array:
+        return np.lexsort((-inputs[0], ~np.isnan(inputs[0])))[:, : self.k]
+
+    @property
+    def unit(self) -> int:
+        return self.k
+
+    def reads(self, inputs: tuple[Tensor, ...], region: Region) -> list[Access]:
+        return [Held(inputs[0], Region(region.rows, range(inputs[0].columns)))]
+
+    def cycles(self, elements: Array) -> Array:
+        return 200 + 6 * elements
+
+
+@dataclass(frozen=True)
+class MixExperts(Op):
+    """The picks' results, weighted by a softmax of their scores or, unless `normalised`, of all."""
+
+    mnemonic = "mix_experts"
+
+    k: int
+    normalised: bool
+
+    def result(self, *inputs: Tensor) -> Result:
+        results, scores, chosen = inputs
+        base.require_activations(results, most_rows=base.MAX_PICKS)
+        base.require_activations(scores, dtypes=(F32,))
+        base.require_activations(chosen, dtypes=(I32,))
+        base.require_shape(chosen, scores.shape[0], self.k)
+        base.require_shape(results, self.k * scores.shape[0], results.columns)
+        return (scores.shape[0], results.columns), BF16
+
+    def apply(self, *inputs: Array) -> Array:
+        results, scores, chosen = inputs
+        weights = np.exp(scores - scores.max(-1, keepdims=True))
+        picked = np.take_along_axis(weights, chosen.astype(int), -1)
+        picked /= (picked if self.normalised else weights).sum(-1, keepdims=True)
+        return np.einsum("ksc,sk->sc", results.reshape(self.k, len(scores), -1), picked)
+
+    def reads(self, inputs: tuple[Tensor, ...], region: Region) -> list[Access]:
+        results, *whole = inputs
+        return [Held.columns(results, region.columns), *(Held.columns(t, range(t.columns)) for t in whole)]
+
+    def cycles(self, elements: Array) -> Array:
+        return 300 + 25 * self.k + 0 * elements

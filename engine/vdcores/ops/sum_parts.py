@@ -1,0 +1,26 @@
+from dataclasses import dataclass
+
+from vdcores.graph.tensor import BF16, Array, Tensor
+from vdcores.ops.base import Access, Held, Op, Region, Result
+
+
+@dataclass(frozen=True)
+class SumParts(Op):
+    """Adds up what `LinearParts` makes."""
+
+    mnemonic = "sum_parts"
+
+    parts: int
+    has_bias: bool
+
+    def result(self, *inputs: Tensor) -> Result:
+        rows, columns = inputs[0].shape
+        return (rows // self.parts, columns), BF16
+
+    def apply(self, *inputs: Array) -> Array:
+        parts, *bias = inputs
+        return parts.reshape(self.parts, -1, parts.shape[1]).sum(0) + sum(bias)
+
+    def reads(self, inputs: tuple[Tensor, ...], region: Region) -> list[Access]:
+        parts, *bias = inputs
+        return [Held.columns(parts, region.columns), *(Held.vector(b, region.columns) for b in bias)]
