@@ -55,6 +55,42 @@ def test_wrong_tensors_are_refused_on_opening(tmp_path, changed, message):
         Checkpoint(tmp_path, GRAPH)
 
 
+@pytest.mark.parametrize("form", ["qwen", "mixtral", "fused"])
+@pytest.mark.parametrize("rows", [slice(None), slice(17, 19), slice(7, 33), slice(99, 100)])
+def test_experts_are_stacked_from_each_form_of_checkpoint(tmp_path, form, rows):
+    fields = {
+        "model_type": "mixtral",
+        "num_local_experts": 3,
+        "intermediate_size": 16,
+        "num_hidden_layers": 1,
+    }
+    graph = decoder(ModelConfig.from_fields(CONFIG | fields | {"num_key_value_heads": 2}), [4])
+    weights, rng = [w for w in graph.sources if w.role is Role.WEIGHT], np.random.default_rng(0)
+    whole = {w: rng.normal(size=w.shape).astype(BF16) for w in weights}
+    stored = {w.copy_name(0): whole[w] for w in weights if w.stacked == 1}
+    stacks = {w.name.split(".")[-2]: whole[w].reshape(3, -1, w.columns) for w in weights if w.stacked > 1}
+    experts = "model.layers.0.mlp.experts"
+    if form == "fused":
+        stored[f"{experts}.gate_up_proj"] = np.concatenate([stacks["gate_proj"], stacks["up_proj"]], 1)
+        stored[f"{experts}.down_proj"] = stacks["down_proj"]
+    else:
+        stored |= {f"{experts}.{n}.{name}.weight": stacks[name][n] for name in stacks for n in range(3)}
+    if form == "mixtral":
+        for ours, theirs in {
+            "mlp": "block_sparse_moe",
+            "gate_proj": "w1",
+            "down_proj": "w2",
+            "up_proj": "w3",
+        }.items():
+            stored = {name.replace(ours, theirs): values for name, values in stored.items()}
+    save_sharded(tmp_path, stored)
+    checkpoint = Checkpoint(tmp_path, graph)
+    for weight in weights:
+        np.testing.assert_array_equal(
+            checkpoint.read(weight, 0, rows, np), whole[weight][rows].view(np.uint16)
+        )
+
+
 def test_a_tied_table_may_be_stored_twice(tmp_path):
     stored = arrays()
     save_file(stored | {HEAD: stored[EMBEDDING].copy()}, tmp_path / SINGLE_FILE)

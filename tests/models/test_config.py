@@ -10,7 +10,7 @@ def config(**fields):
     return ModelConfig.from_fields({"model_type": "llama"} | fields)
 
 
-@pytest.mark.parametrize("family", ["llama", "mistral", "qwen2", "qwen3"])
+@pytest.mark.parametrize("family", ["llama", "mistral", "mixtral", "qwen2", "qwen3", "qwen3_moe"])
 def test_absent_fields_mean_what_they_do_in_transformers(family):
     theirs = pytest.importorskip("transformers").AutoConfig.for_model(family, num_attention_heads=64)
     ours = config(model_type=family, num_attention_heads=64)
@@ -18,9 +18,22 @@ def test_absent_fields_mean_what_they_do_in_transformers(family):
     for name in (*sizes, "rms_norm_eps", "tie_word_embeddings"):
         assert getattr(ours, name) == getattr(theirs, name), name
     assert ours.kv_heads == theirs.num_key_value_heads
-    assert ours.head_size == getattr(theirs, "head_dim", theirs.hidden_size // 64)
+    assert ours.head_size == (getattr(theirs, "head_dim", None) or theirs.hidden_size // 64)
     assert ours.window == getattr(theirs, "sliding_window", None)
     assert ours.rope_parameters.rope_theta == theirs.rope_parameters["rope_theta"]
+    assert ours.experts == getattr(theirs, "num_local_experts", 0)
+    if ours.experts:
+        assert ours.num_experts_per_tok == theirs.num_experts_per_tok
+        assert ours.expert_size == getattr(theirs, "moe_intermediate_size", theirs.intermediate_size)
+        assert ours.normalises_picks == getattr(theirs, "norm_topk_prob", True)
+
+
+def test_experts_are_counted_under_either_name_and_only_in_their_families():
+    for key in "num_experts", "num_local_experts":
+        counts = [
+            config(model_type=family, **{key: 16}).experts for family in ("mixtral", "qwen3_moe", "qwen3")
+        ]
+        assert counts == [16, 16, 0]
 
 
 def test_null_sizes_are_derived():
@@ -45,7 +58,7 @@ def test_bias_flags_count_only_in_the_families_that_read_them():
 @pytest.mark.parametrize(
     ("fields", "named"),
     [
-        ({"model_type": "qwen3_moe"}, "model_type: 'qwen3_moe'"),
+        ({"model_type": "qwen2_moe"}, "model_type: 'qwen2_moe'"),
         ({"model_type": None}, "'model_type' is missing"),
         ({"architectures": ["LlamaForSequenceClassification"]}, "LlamaForSequenceClassification"),
         ({"hidden_act": "gelu"}, "hidden_act: 'gelu'"),
@@ -62,6 +75,12 @@ def test_bias_flags_count_only_in_the_families_that_read_them():
         ({"num_key_value_heads": 5}, "num_key_value_heads: 5"),
         ({"num_hidden_layers": 10**9}, "num_hidden_layers"),
         ({"hidden_size": 0}, "hidden_size"),
+        ({"model_type": "qwen3_moe", "decoder_sparse_step": 2}, "decoder_sparse_step: 2"),
+        ({"model_type": "qwen3_moe", "mlp_only_layers": [0]}, r"mlp_only_layers: \[0\]"),
+        ({"model_type": "qwen3_moe", "num_experts": 0}, "num_experts"),
+        ({"model_type": "qwen3_moe", "num_experts": 8, "num_local_experts": 9}, "differs"),
+        ({"model_type": "qwen3_moe", "moe_intermediate_size": 100}, "moe_intermediate_size: 100"),
+        ({"model_type": "mixtral", "num_experts_per_tok": 9}, "cannot take 9 of 8"),
         ({"hiden_size": 64}, "did you mean 'hidden_size'"),
     ],
 )
@@ -74,6 +93,8 @@ def test_what_would_be_computed_wrongly_is_refused_by_name(fields, named):
     ("fields", "window"),
     [
         ({"model_type": "mistral"}, 16),
+        ({"model_type": "mixtral"}, 16),
+        ({"model_type": "qwen3_moe", "use_sliding_window": True, "max_window_layers": 32}, 16),
         ({"model_type": "qwen2"}, None),
         ({"model_type": "qwen2", "use_sliding_window": True}, 16),
         ({"model_type": "qwen2", "use_sliding_window": True, "max_window_layers": 32}, None),

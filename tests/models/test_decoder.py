@@ -29,7 +29,7 @@ def test_lengths_set_positions_and_capacity():
     graph = decoder(ModelConfig.from_fields({"model_type": "llama"}), [40, 3])
     sources = {tensor.name: tensor for tensor in graph.sources}
     assert sources["positions"].values().tolist() == [39, 2]
-    assert sources["kv"].shape == (2, 32, 40, 2, 128)
+    assert sources["kv"].shape == (2, 32, 48, 2, 128)
     assert graph.outputs["logits"].shape == (2, 32000)
 
 

@@ -1,69 +1,85 @@
-"""Weights from safetensors files, read a few rows at a time."""
+"""A model's weights, from its safetensors files."""
 
+import re
+from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
-from typing import Any
 
 import numpy as np
-from safetensors import SafetensorError, safe_open
 
 from vdcores.errors import InputError
 from vdcores.formats.source import read_json
 from vdcores.graph.graph import Graph
-from vdcores.graph.tensor import BF16, Array, Role, Tensor
-from vdcores.models.decoder import EMBEDDING, HEAD
+from vdcores.graph.tensor import Array, Role, Tensor
+from vdcores.models.names import EMBEDDING, HEAD
+from vdcores.models.stored import Stored, bf16_bits, read_stacked, tensors_in
 
 SINGLE_FILE = "model.safetensors"
 INDEX_FILE = "model.safetensors.index.json"
-_DTYPES = ("BF16", "F16", "F32")
+_MEND = "check that config.json belongs to these weights"
+_MIXTRAL_NAMES = {"block_sparse_moe": "mlp", "w1": "gate_proj", "w3": "up_proj", "w2": "down_proj"}
+_EXPERT = re.compile(r"(.*\.experts)\.\{number\}\.(gate|up|down)_proj\.weight")
+
+
+@dataclass(frozen=True)
+class _Matrix:
+    """A whole stored tensor or, where all experts are fused in one, a part of it."""
+
+    stored: Stored
+    expert: int | None = None
+    first_row: int = 0
+
+    def bits(self, rows: slice) -> Array:
+        if self.expert is None:
+            return bf16_bits(self.stored[rows])
+        rows = slice(self.first_row + rows.start, self.first_row + rows.stop)
+        return bf16_bits(self.stored[self.expert : self.expert + 1, rows][0])
 
 
 class Checkpoint:
-    """The `Weights` of a model folder. Opening it checks every weight of `graph`, before any is read."""
+    """The `Weights` of a model folder. Opening it checks every weight of `graph`, before any is read.
+
+    Adapters are no part of a checkpoint: `Adapters.over` adds them.
+    """
 
     def __init__(self, folder: Path, graph: Graph) -> None:
         self._folder = folder
-        shards = [_open(folder / name) for name in shard_names(folder)]
-        self._shard_of = {name: shard for shard in shards for name in shard.keys()}  # noqa: SIM118
-        weights = [tensor for tensor in graph.sources if tensor.role is Role.WEIGHT]
+        self._stored = {
+            ".".join(_MIXTRAL_NAMES.get(word, word) for word in name.split(".")): stored
+            for shard in shard_names(folder)
+            for name, stored in tensors_in(folder / shard).items()
+        }
+        weights = [t for t in graph.sources if t.role is Role.WEIGHT and ".lora_" not in t.name]
         for tensor in weights:
-            for copy in range(tensor.copies):
-                self._check(tensor.copy_name(copy), tensor.shape)
+            for copy, number in np.ndindex(tensor.copies, tensor.stacked):
+                self._matrix(tensor, copy, number)
         if {EMBEDDING, HEAD} & {tensor.name for tensor in weights} == {EMBEDDING}:
             self._check_tied()
 
     def read(self, tensor: Tensor, copy: int, rows: slice, xp: ModuleType) -> Array:
-        return xp.asarray(self._bits(tensor.copy_name(copy), rows))
+        return xp.asarray(
+            read_stacked(tensor, rows, lambda n, part: self._matrix(tensor, copy, n).bits(part), np)
+        )
 
-    def _stored(self, name: str) -> Any:
-        return self._shard_of[name].get_slice(name)
-
-    def _bits(self, name: str, rows: slice) -> Array:
-        stored = self._stored(name)
-        length, *rest = stored.get_shape()
-        first, stop, _ = rows.indices(length)
-        if first >= stop:
-            return np.empty((0, *rest), np.uint16)
-        return stored[first:stop].astype(BF16, copy=False).view(np.uint16)
-
-    def _check(self, name: str, shape: tuple[int, ...]) -> None:
-        mend = "check that config.json belongs to these weights"
-        if name not in self._shard_of:
-            raise InputError(f"{self._folder}: the checkpoint has no tensor '{name}'; {mend}")
-        stored = self._stored(name)
-        if (dtype := stored.get_dtype()) not in _DTYPES:
-            raise InputError(
-                f"{self._folder}: '{name}' is {dtype}; use a checkpoint in one of {', '.join(_DTYPES)}"
-            )
-        if (found := tuple(stored.get_shape())) != shape:
-            raise InputError(f"{self._folder}: '{name}' has shape {found}, not {shape}; {mend}")
+    def _matrix(self, tensor: Tensor, copy: int, number: int) -> _Matrix:
+        name, rows = tensor.copy_name(copy), tensor.shape[0] // tensor.stacked
+        if stored := self._stored.get(own_name := name.replace("{number}", str(number))):
+            stored.check((rows, *tensor.shape[1:]), _MEND)
+            return _Matrix(stored)
+        if expert := _EXPERT.fullmatch(name):
+            together = ["down"] if expert[2] == "down" else ["gate", "up"]
+            if stored := self._stored.get(f"{expert[1]}.{'_'.join(together)}_proj"):
+                stored.check((tensor.stacked, len(together) * rows, tensor.columns), _MEND)
+                return _Matrix(stored, number, together.index(expert[2]) * rows)
+        raise InputError(f"{self._folder}: the checkpoint has no tensor '{own_name}'; {_MEND}")
 
     def _check_tied(self) -> None:
         """Some tied models store the table twice. Its first rows tell a copy from a head trained apart."""
-        sample = slice(0, 64)
-        if HEAD in self._shard_of:
-            self._check(HEAD, tuple(self._stored(EMBEDDING).get_shape()))
-            if not np.array_equal(self._bits(HEAD, sample), self._bits(EMBEDDING, sample)):
+        if head := self._stored.get(HEAD):
+            table = self._stored[EMBEDDING]
+            head.check(table.shape, _MEND)
+            sample = slice(0, min(64, table.shape[0]))
+            if not np.array_equal(bf16_bits(head[sample]), bf16_bits(table[sample])):
                 raise InputError(
                     f"{self._folder}: config.json ties '{HEAD}' to '{EMBEDDING}', but they differ; "
                     "set tie_word_embeddings to false"
@@ -89,12 +105,3 @@ def shard_names(folder: Path) -> list[str]:
 
 def _is_shard_name(name: object) -> bool:
     return isinstance(name, str) and name.endswith(".safetensors") and Path(name).name == name
-
-
-def _open(path: Path) -> Any:
-    try:
-        return safe_open(path, framework="numpy")
-    except FileNotFoundError:
-        raise InputError(f"{path}: this part of the checkpoint is missing; download it again") from None
-    except (SafetensorError, OSError) as error:
-        raise InputError(f"{path}: cut short or damaged ({error}); download it again") from None

@@ -6,7 +6,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from vdcores.graph.layout import FRAGMENTS
 from vdcores.models.rope import RopeParameters
+from vdcores.ops.routing import MAX_CHOICES
 from vdcores.validation import PlacedError, Whole, nearest, validated, within
 
 MAX_HEAD_DIM = 256
@@ -14,6 +16,7 @@ MAX_LAYERS = 1024
 MAX_WIDTH = 1 << 20
 
 Width = Annotated[Whole, Field(ge=1, le=MAX_WIDTH)]
+Experts = Annotated[Whole, Field(ge=1, le=MAX_CHOICES)]
 
 # What an absent field means, in each family.
 _LLAMA: dict[str, Any] = {
@@ -37,7 +40,23 @@ _QWEN = _LLAMA | {
     "max_position_embeddings": 32_768,
     "sliding_window": 4096,
 }
-_FAMILIES = {"llama": _LLAMA, "mistral": _MISTRAL, "qwen2": _QWEN, "qwen3": _QWEN | {"head_dim": 128}}
+_MIXTRAL = _MISTRAL | {"sliding_window": None, "rms_norm_eps": 1e-5, "num_local_experts": 8}
+_QWEN3_MOE = _QWEN | {
+    "hidden_size": 2048,
+    "intermediate_size": 6144,
+    "num_hidden_layers": 24,
+    "num_key_value_heads": 4,
+    "num_experts": 128,
+    "num_experts_per_tok": 8,
+}
+_FAMILIES = {
+    "llama": _LLAMA,
+    "mistral": _MISTRAL,
+    "mixtral": _MIXTRAL,
+    "qwen2": _QWEN,
+    "qwen3": _QWEN | {"head_dim": 128},
+    "qwen3_moe": _QWEN3_MOE,
+}
 
 # Fields that change the result, with the values at which they do not.
 _NEUTRAL: dict[str, tuple[object, ...]] = {
@@ -47,8 +66,15 @@ _NEUTRAL: dict[str, tuple[object, ...]] = {
     "rope_interleaved": (False,),
     "is_causal": (True,),
     "attention_chunk_size": (),
+    "decoder_sparse_step": (1,),
+    "mlp_only_layers": ([],),
 }
 _ROPE_FIELDS = ("rope_theta", "rope_scaling", "rope_parameters")
+_WITH_EXPERTS = ("mixtral", "qwen3_moe")
+_EXPERT_FIELDS = {
+    *("num_experts", "num_local_experts", "num_experts_per_tok", "moe_intermediate_size"),
+    *("norm_topk_prob", "decoder_sparse_step", "mlp_only_layers"),
+}
 
 
 class ModelConfig(BaseModel):
@@ -56,7 +82,7 @@ class ModelConfig(BaseModel):
 
     model_config = ConfigDict(frozen=True, protected_namespaces=())
 
-    model_type: Literal["llama", "mistral", "qwen2", "qwen3"]
+    model_type: Literal["llama", "mistral", "mixtral", "qwen2", "qwen3", "qwen3_moe"]
     vocab_size: Width
     hidden_size: Width
     intermediate_size: Width
@@ -74,14 +100,21 @@ class ModelConfig(BaseModel):
     use_sliding_window: bool = False
     max_window_layers: Whole = 28
     layer_types: tuple[Literal["full_attention", "sliding_attention"], ...] | None = None
+    num_experts: Experts | None = None
+    num_local_experts: Experts | None = None  # the same, under the name that newer files use
+    num_experts_per_tok: Experts = 2
+    moe_intermediate_size: Width = 768
+    norm_topk_prob: bool = False
 
     @classmethod
     def from_fields(cls, fields: Mapping[str, Any]) -> Self:
         """From the contents of a config.json."""
-        fields = _family_defaults(fields) | _spelt_right(fields)
+        fields = _family_defaults(fields) | _spelt_right(_of_its_family(fields))
         _refuse_unsupported(fields)
         config = validated(cls, fields | {"rope_parameters": RopeParameters()})
         config._check_heads()
+        if config.model_type in _WITH_EXPERTS:
+            config._check_experts()
         return config.model_copy(update={"rope_parameters": _rope(fields)})
 
     @property
@@ -94,21 +127,51 @@ class ModelConfig(BaseModel):
 
     @property
     def has_qk_norm(self) -> bool:
-        return self.model_type == "qwen3"
+        return self.model_type in ("qwen3", "qwen3_moe")
+
+    @property
+    def experts(self) -> int:
+        """In each layer; 0 in a dense model."""
+        return self.num_local_experts or self.num_experts or 0
+
+    @property
+    def expert_size(self) -> int:
+        return self.intermediate_size if self.model_type == "mixtral" else self.moe_intermediate_size
+
+    @property
+    def normalises_picks(self) -> bool:
+        return self.model_type == "mixtral" or self.norm_topk_prob
+
+    @property
+    def projections(self) -> dict[str, tuple[int, int]]:
+        """The outputs and inputs of each of a layer's matrices, but for its experts."""
+        hidden, inner = self.hidden_size, self.intermediate_size
+        q, kv = self.num_attention_heads * self.head_size, self.kv_heads * self.head_size
+        mlp = (
+            {} if self.experts else {"gate": (inner, hidden), "up": (inner, hidden), "down": (hidden, inner)}
+        )
+        return {"q": (q, hidden), "k": (kv, hidden), "v": (kv, hidden), "o": (hidden, q)} | mlp
 
     @property
     def biased(self) -> tuple[str, ...]:
         """The projections that have a bias."""
         attention = ("q", "k", "v", "o") if self.attention_bias else ()
         mlp = ("gate", "up", "down") if self.mlp_bias else ()
-        by_family = {"llama": attention + mlp, "qwen2": ("q", "k", "v"), "qwen3": attention}
+        by_family = {
+            "llama": attention + mlp,
+            "qwen2": ("q", "k", "v"),
+            "qwen3": attention,
+            "qwen3_moe": attention,
+        }
         return by_family.get(self.model_type, ())
 
     @property
     def window(self) -> int | None:
         """The sliding window, if any layer uses it."""
-        if self.model_type in ("llama", "mistral"):
+        if self.model_type in ("llama", "mistral", "mixtral"):
             return self.sliding_window
+        if self.model_type == "qwen3_moe":
+            return self.sliding_window if self.use_sliding_window else None
         slides = self.num_hidden_layers > self.max_window_layers
         if self.layer_types is not None:
             slides = "sliding_attention" in self.layer_types
@@ -135,6 +198,28 @@ class ModelConfig(BaseModel):
                 f"{self.kv_heads} must divide num_attention_heads, which is {self.num_attention_heads}",
             )
 
+    def _check_experts(self) -> None:
+        if self.num_experts_per_tok > self.experts:
+            raise PlacedError(
+                ("num_experts_per_tok",), f"cannot take {self.num_experts_per_tok} of {self.experts} experts"
+            )
+        inner = "intermediate_size" if self.model_type == "mixtral" else "moe_intermediate_size"
+        for key in "hidden_size", inner:
+            if (size := getattr(self, key)) % FRAGMENTS.ROWS:
+                raise PlacedError(
+                    (key,), f"{size} is not supported; experts need a multiple of {FRAGMENTS.ROWS}"
+                )
+
+
+def _of_its_family(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """Fields about experts mean nothing to a dense family. The others have two names for their number."""
+    if fields["model_type"] not in _WITH_EXPERTS:
+        return {key: value for key, value in fields.items() if key not in _EXPERT_FIELDS}
+    count, local = fields.get("num_experts"), fields.get("num_local_experts")
+    if None not in (count, local) and count != local:
+        raise PlacedError(("num_experts",), "differs from num_local_experts; keep one of them")
+    return {**fields} if count is None else {**fields, "num_local_experts": count}
+
 
 def _family_defaults(fields: Mapping[str, Any]) -> dict[str, Any]:
     family, families = fields.get("model_type"), ", ".join(_FAMILIES)
@@ -148,7 +233,7 @@ def _family_defaults(fields: Mapping[str, Any]) -> dict[str, Any]:
 def _spelt_right(fields: Mapping[str, Any]) -> dict[str, Any]:
     """Real files carry many fields of no concern, so only a near miss of an absent one is an error."""
     known = {*ModelConfig.model_fields, *_NEUTRAL, *_ROPE_FIELDS}
-    absent = known - fields.keys()
+    absent = known - fields.keys() - (set() if fields["model_type"] in _WITH_EXPERTS else _EXPERT_FIELDS)
     for key in fields:
         if key not in known and (match := nearest(key, absent, cutoff=0.88)):
             raise PlacedError((key,), f"unknown key; did you mean '{match}'?")
@@ -156,7 +241,7 @@ def _spelt_right(fields: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _refuse_unsupported(fields: Mapping[str, Any]) -> None:
-    decoder = f"{fields['model_type'].capitalize()}ForCausalLM"
+    decoder = f"{fields['model_type'].title().replace('_', '')}ForCausalLM"
     listed = fields.get("architectures") or [decoder]
     for name in listed if isinstance(listed, list) else [listed]:
         if str(name).lower() != decoder.lower():
@@ -174,7 +259,8 @@ def _rope(fields: Mapping[str, Any]) -> RopeParameters:
     if not isinstance(inner, Mapping) or any(isinstance(value, Mapping) for value in inner.values()):
         raise PlacedError((key,), "should be one set of keys with values, the same for every layer")
     original = "original_max_position_embeddings"
-    merged = {"rope_theta": fields.get("rope_theta", 10_000), original: fields["max_position_embeddings"]}
+    theta = fields.get("rope_theta", 1e6 if fields["model_type"] == "mixtral" else 10_000)
+    merged = {"rope_theta": theta, original: fields["max_position_embeddings"]}
     merged |= inner
     if original in fields:
         merged[original] = fields[original]

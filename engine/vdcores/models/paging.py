@@ -1,0 +1,37 @@
+"""How the KV cache is divided: a pool of pages, and a table that lists each sequence's in order."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from vdcores.errors import InputError
+from vdcores.graph.layout import round_up
+from vdcores.graph.tensor import Array
+from vdcores.ops.attention_plan import POSITIONS_A_WARP
+
+PAGE = 256
+_MOST_PAGES = 256  # of one sequence: the token loop passes its table in a kernel's argument
+
+
+@dataclass(frozen=True)
+class Paging:
+    capacity: int  # the length that a sequence may reach
+    page: int  # positions in a page
+    pool: int  # pages in all
+
+    @classmethod
+    def of(cls, sequences: int, capacity: int, page: int | None = None) -> Self:
+        """With a pool in which every sequence can reach the capacity."""
+        if page is None:
+            page = min(round_up(capacity, POSITIONS_A_WARP), round_up(-(-capacity // _MOST_PAGES), PAGE))
+        if page < 1 or page % POSITIONS_A_WARP:
+            raise InputError(f"a page holds a multiple of {POSITIONS_A_WARP} positions, not {page}")
+        return cls(capacity, page, sequences * -(-capacity // page))
+
+    def pages(self, length: int) -> int:
+        return -(-length // self.page)
+
+    def table(self, sequences: int) -> Array:
+        """The pages dealt out in order. If the pool is too small for that, the caller must write its own."""
+        return np.arange(sequences * self.pages(self.capacity)).reshape(sequences, -1) % self.pool

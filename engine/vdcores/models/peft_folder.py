@@ -1,0 +1,130 @@
+"""A LoRA adapter from a folder that PEFT saved. What would be computed wrongly is refused."""
+
+import re
+import reprlib
+from collections.abc import Mapping
+from pathlib import Path
+from types import ModuleType
+from typing import Any, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict
+
+from vdcores.errors import InputError
+from vdcores.formats.source import Source
+from vdcores.graph.tensor import F32, Array
+from vdcores.models import names
+from vdcores.models.adapters import check_rank
+from vdcores.models.config import ModelConfig
+from vdcores.models.stored import Stored, bf16_bits, tensors_in
+from vdcores.validation import PlacedError, Whole, validated, within
+
+CONFIG_FILE = "adapter_config.json"
+WEIGHTS_FILE = "adapter_model.safetensors"
+_PREFIX = "base_model.model."
+
+# These are about training, or say which tensors the file holds. PEFT keeps gaining variants, each with a
+# field that is empty unless it is used, so any other field that is set is refused.
+_OF_NO_CONCERN = {
+    *("auto_mapping", "base_model_name_or_path", "inference_mode", "peft_version", "revision", "task_type"),
+    *("target_modules", "exclude_modules", "layers_to_transform", "layers_pattern", "ensure_weight_tying"),
+    *("lora_dropout", "eva_config", "megatron_core", "qalora_group_size", "runtime_config"),
+}
+_KEEP_THE_BASE = (
+    True,
+    False,
+    "gaussian",
+    "eva",
+    "orthogonal",
+)  # the others, such as PiSSA, change its weights
+
+Value = TypeVar("Value")
+
+
+class _LoraConfig(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    peft_type: Literal["LORA"]
+    r: Whole = 8
+    lora_alpha: float = 8
+    use_rslora: bool = False
+    rank_pattern: dict[str, Whole] | None = None
+    alpha_pattern: dict[str, float] | None = None
+    bias: Literal["none"] = "none"
+    init_lora_weights: bool | str = True
+
+    def rank(self, module: str) -> int:
+        with within("rank_pattern"):
+            return _matching(self.rank_pattern, module, self.r)
+
+    def scale(self, module: str) -> float:
+        with within("alpha_pattern"):
+            alpha = _matching(self.alpha_pattern, module, self.lora_alpha)
+        return alpha / self.rank(module) ** (0.5 if self.use_rslora else 1)
+
+
+class PeftAdapter:
+    """Opening it checks every tensor against the model, before any is read."""
+
+    def __init__(self, folder: str | Path, config: ModelConfig) -> None:
+        folder = Path(folder).expanduser()
+        source = Source.read(folder / CONFIG_FILE)
+        with source.blamed():
+            lora = _lora_config(source.data)
+        unused = tensors_in(_weights_file(folder))
+        self.ranks: dict[str, int] = {}
+        self._halves: dict[tuple[str, int, str], tuple[Stored, float]] = {}
+        for projection, (outputs, inputs) in config.projections.items():
+            for layer in range(config.num_hidden_layers):
+                module = names.module(projection).format(layer=layer)
+                keys = [_PREFIX + names.low_rank(projection, half).format(layer=layer) for half in "AB"]
+                if not unused.keys() & keys:
+                    continue
+                with source.blamed():
+                    check_rank(rank := lora.rank(module))
+                    scale = lora.scale(module)
+                a, b = (_taken(unused, key, folder) for key in keys)
+                mend = f"check that the adapter belongs to this model, and {CONFIG_FILE} to the adapter"
+                a.check((rank, inputs), mend)
+                b.check((outputs, rank), mend)
+                self._halves |= {(projection, layer, "A"): (a, 1.0), (projection, layer, "B"): (b, scale)}
+                self.ranks[projection] = max(rank, self.ranks.get(projection, 0))
+        if unused or not self.ranks:
+            problem = f"'{min(unused)}' is not supported" if unused else "the adapter is empty"
+            where = f"{', '.join(config.projections)} in the model's {config.num_hidden_layers} layers"
+            raise InputError(f"{folder}: {problem}; it may hold lora_A and lora_B of {where}")
+
+    def matrix(self, projection: str, layer: int, half: str, xp: ModuleType) -> Array | None:
+        if (projection, layer, half) not in self._halves:
+            return None
+        stored, scale = self._halves[projection, layer, half]
+        return xp.asarray(bf16_bits(stored[:].astype(F32) * F32.type(scale)))
+
+
+def _lora_config(fields: Mapping[str, Any]) -> _LoraConfig:
+    lora = validated(_LoraConfig, fields)
+    for key, value in fields.items():
+        changes_base = key == "init_lora_weights" and value not in _KEEP_THE_BASE
+        if changes_base or (value and key not in _OF_NO_CONCERN and key not in _LoraConfig.model_fields):
+            raise PlacedError((key,), f"{reprlib.repr(value)} is not supported; use a plain LoRA adapter")
+    return lora
+
+
+def _matching(patterns: Mapping[str, Value] | None, module: str, usual: Value) -> Value:
+    """The value of the first regular expression that matches the end of the module's name, from a dot on."""
+    try:
+        found = (value for key, value in (patterns or {}).items() if re.fullmatch(rf"(.*\.)?({key})", module))
+        return next(found, usual)
+    except re.error as error:
+        raise InputError(f"a key is not a regular expression: {error.msg}") from None
+
+
+def _weights_file(folder: Path) -> Path:
+    if not (folder / WEIGHTS_FILE).exists():
+        raise InputError(f"{folder}: there is no {WEIGHTS_FILE}; pickled adapters are not read")
+    return folder / WEIGHTS_FILE
+
+
+def _taken(tensors: dict[str, Stored], name: str, folder: Path) -> Stored:
+    if name not in tensors:
+        raise InputError(f"{folder}: the adapter has no tensor '{name}', but has its other half")
+    return tensors.pop(name)
