@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 import pytest
-from tests.workloads import compiled, machine_for
+from tests.workloads import compiled, error_of, machine_for
 
 from vdcores.errors import InputError
 from vdcores.formats.load import parse
@@ -143,6 +143,43 @@ def test_fp32_stays_fp32(backend):
     got = results(graph, backend)
     powers = np.exp(np.maximum(4 * np.tanh(got["logits"] + seeded(bias)), -2))
     np.testing.assert_allclose(got["y"], powers / powers.sum(1, keepdims=True), rtol=1e-5)
+
+
+def mixed_graph(seed):
+    """A repeated block of ops in a random order, so that they meet in every way that fusion allows."""
+    random, g = np.random.default_rng(seed), Builder()
+    rows, columns = int(random.choice([1, 3, 16])), int(random.choice([5, 264, 1001]))
+
+    def vector(name):
+        return g.weight(f"{name}.vector", columns, mean=1, std=0.2)
+
+    steps = [
+        lambda n, x, y: g.linear(n, x, g.weight(f"{n}.w", columns, columns)),
+        lambda n, x, y: g.linear(n, y, g.weight(f"{n}.w", columns, columns)),
+        lambda n, x, y: g.layer_norm(n, x, vector(n)),
+        lambda n, x, y: g.rms_norm(n, x, vector(n)),
+        lambda n, x, y: g.softmax(n, x),
+        lambda n, x, y: g.gelu(n, x),
+        lambda n, x, y: g.mul(n, vector(n), x),
+        lambda n, x, y: g.add(n, x, g.tanh(f"{n}.row", g.input(f"{n}.input", 1, columns))),
+        lambda n, x, y: g.binary(n, x, y, "maximum"),
+        lambda n, x, y: g.affine(n, x, 0.5, 1),
+    ]
+
+    def block(x):
+        made = [x]
+        for number, step in enumerate(random.permutation(len(steps))):
+            made.append(steps[step](f"op{number}", made[-1], made[random.integers(len(made))]))
+        return made[-1]
+
+    y = g.repeat(2, block, g.input("x", rows, columns))
+    return g.build(y=y, best=g.argmax("best", g.sub("scores", y, vector("last"))))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_they_fuse_with_the_other_ops(backend, seed):
+    settings = {"sms": (3, 132, 20)[seed % 3], "mode": ("decoupled", "coupled", "kernels")[seed // 2 % 3]}
+    assert error_of(mixed_graph(seed), backend, **settings) <= 2**-6
 
 
 @pytest.mark.parametrize(
