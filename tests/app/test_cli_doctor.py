@@ -1,6 +1,9 @@
 """`vdcores doctor`, with made-up drivers and installations."""
 
+import shlex
 import sys
+import tomllib
+from pathlib import Path
 
 import pytest
 from tests.app.test_cli import json_of, vdcores
@@ -38,7 +41,9 @@ def test_it_agrees_with_the_back_end_that_auto_takes():
 @pytest.mark.parametrize(("driver", "extra"), [("580.65.06", "cuda13"), ("535.104.05", "cuda12")])
 def test_the_extra_to_install_fits_the_driver(examine, driver, extra):
     checks = examine(f"echo {driver}; echo {driver}")
-    assert checks["driver"]["ok"] and f'".[{extra}]"' in checks["CuPy"]["mend"]
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    packages = [line.partition(";")[0] for line in project["optional-dependencies"][extra]]
+    assert checks["driver"]["ok"] and shlex.split(checks["CuPy"]["mend"]) == ["pip", "install", *packages]
 
 
 @pytest.mark.parametrize(
@@ -62,7 +67,13 @@ def test_a_cupy_that_will_not_do(examine, monkeypatch, packages, found):
     monkeypatch.setitem(sys.modules, "cupy", None)
     cupy = examine("echo 550.54", *packages)["CuPy"]
     assert found in cupy["found"]
-    assert f'uninstall {" ".join(packages)}, then pip install ".[cuda12]"' in cupy["mend"]
+    assert f'uninstall {" ".join(packages)}, then pip install "cupy-cuda12x' in cupy["mend"]
+
+
+def test_a_cupy_from_elsewhere_lacks_nvml_and_optional_packages_are_listed(examine):
+    pytest.importorskip("cupy")
+    assert "nvidia-ml-py" in examine("echo 580.65", "cupy", "onnx")["NVML"]["mend"]
+    assert json_of("doctor")["optional"] == {"torch": None, "onnx": "14.0", "distributed": None}
 
 
 def test_a_missing_graphviz(examine, monkeypatch):

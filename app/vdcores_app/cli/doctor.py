@@ -13,6 +13,7 @@ from vdcores_app.cli.output import exit_statuses, print_json, print_list, print_
 _FIRST_DRIVERS = {13: 580, 12: 525}  # by CUDA version, newest first; scripts/setup.sh chooses by the same
 _CUPY_PACKAGES = {"cupy-cuda13x": 13, "cupy-cuda12x": 12, "cupy": None}  # the last is built from source
 _NO_ANSWER_S = 20
+_OPTIONAL = {"torch": "torch.compile", "onnx": "ONNX import", "distributed": "sweeps on a Dask cluster"}
 
 
 @dataclass(frozen=True)
@@ -27,14 +28,20 @@ def doctor(device: Device = 0, as_json: Json = False) -> None:
     with exit_statuses():
         driver, cuda = _driver()
         cupy = _cupy(cuda)
-        engine = [driver, cupy] + ([] if cupy.mend else [_nvrtc(cuda), _gpu(device)])
+        engine = [driver, cupy] + ([] if cupy.mend else [_nvrtc(cuda), _nvml(cuda), _gpu(device)])
         checks = [*engine, _graphviz()]
     ready = not any(check.mend for check in engine)
+    optional = {package: _installed(package) for package in _OPTIONAL}
     if as_json:
-        print_json({"cuda_ready": ready, "checks": [{"ok": not c.mend} | asdict(c) for c in checks]})
+        found = [{"ok": not check.mend} | asdict(check) for check in checks]
+        print_json({"cuda_ready": ready, "checks": found, "optional": optional})
         return
     title = "The cuda back end can run." if ready else "The cuda back end is not ready; sim needs no GPU."
-    print_table(title, [(c.name, f"{'problem' if c.mend else 'ok'}: {c.found}") for c in checks])
+    rows = [(c.name, f"{'problem' if c.mend else 'ok'}: {c.found}") for c in checks]
+    rows += [
+        (name, f"optional, for {_OPTIONAL[name]}: {v or 'not installed'}") for name, v in optional.items()
+    ]
+    print_table(title, rows)
     if mends := [f"{check.name}: {check.mend}" for check in checks if check.mend]:
         typer.echo()
         print_list("To do", mends)
@@ -42,7 +49,7 @@ def doctor(device: Device = 0, as_json: Json = False) -> None:
 
 def _driver() -> tuple[Check, int | None]:
     """With the newest CUDA version that it runs."""
-    mend = f"on a machine with a Hopper GPU, install NVIDIA's driver {min(_FIRST_DRIVERS.values())} or newer"
+    mend = f"on a machine with an NVIDIA GPU, install driver {min(_FIRST_DRIVERS.values())} or newer"
     command = ["nvidia-smi", "--query-gpu=driver_version", "--format=csv,noheader"]
     try:
         answer = subprocess.run(command, capture_output=True, text=True, timeout=_NO_ANSWER_S)
@@ -86,11 +93,21 @@ def _nvrtc(cuda: int | None) -> Check:
         return Check("NVRTC", _first_line(str(error)), _install(cuda))
 
 
+def _nvml(cuda: int | None) -> Check:
+    """It tells whether another process shares the GPU, and a CuPy from elsewhere comes without it."""
+    version = _installed("nvidia-ml-py")
+    return (
+        Check("NVML", f"nvidia-ml-py {version}")
+        if version
+        else Check("NVML", "not installed", _install(cuda))
+    )
+
+
 def _gpu(device: int) -> Check:
     from vdcores.backends.cuda.device import describe, obstacle
 
     if reason := obstacle(device):
-        return Check("GPU", reason, "use a machine with a Hopper GPU that CUDA_VISIBLE_DEVICES does not hide")
+        return Check("GPU", reason, "use an Ampere or later GPU that CUDA_VISIBLE_DEVICES does not hide")
     gpu = describe(device)
     return Check("GPU", f"{gpu.name}, {gpu.sms} SMs")
 
@@ -115,7 +132,9 @@ def _installed(package: str) -> str | None:
 
 
 def _install(cuda: int | None) -> str:
-    return f'pip install ".[cuda{cuda or max(_FIRST_DRIVERS)}]" in the project\'s folder'
+    """The packages of the cuda13 or cuda12 extra, by name: there may be no checkout to take it from."""
+    cuda = cuda or max(_FIRST_DRIVERS)
+    return f'pip install "cupy-cuda{cuda}x>=14" "cuda-toolkit[nvrtc,cudart]=={cuda}.*" "nvidia-ml-py>=12"'
 
 
 def _first_line(text: str) -> str:
