@@ -57,6 +57,15 @@ def test_a_policy_travels_and_a_worker_that_dies_costs_no_point(client, tmp_path
     assert marker.exists() and all(point.summary for point in result.points)
 
 
+def test_an_onnx_models_weights_travel(client, tmp_path):
+    from tests.formats.test_onnx import normal, product
+
+    (file := tmp_path / "m.onnx").write_bytes(product(normal(8, 24)).SerializeToString())
+    scenario = load(file)
+    file.unlink()
+    assert sweep(scenario, {"sms": [2]}, "sim", folder=tmp_path, cluster=client).best.summary
+
+
 def test_the_command_starts_a_cluster_that_only_it_can_use(tmp_path, monkeypatch):
     seen = []
 

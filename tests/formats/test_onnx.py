@@ -176,6 +176,13 @@ def test_gemm_with_factors_and_a_weight_that_is_used_twice(tmp_path):
     assert len(load(tmp_path / "m.onnx").document()["graph"]["weights"]) == 2
 
 
+@pytest.mark.parametrize("dtype", [BF16, np.float16, np.float64])
+def test_weights_of_each_type_keep_their_values(dtype):
+    scenario = parse(product(normal(8, 3).astype(dtype)).SerializeToString(), "m.onnx")
+    [w] = (tensor for tensor in scenario.graph().sources if tensor.name == "w")
+    assert (scenario.weights().read(w, 0, slice(None), np).view(BF16) == normal(8, 3).T).all()
+
+
 @pytest.mark.parametrize(
     ("model", "message"),
     [

@@ -119,7 +119,7 @@ def _workplace(
     scenario: Scenario, backend: str, device: int, cluster: "Client | str | None"
 ) -> Iterator["Bench | Cluster"]:
     if cluster is None:
-        with closing(Bench(scenario, choose_backend(backend, device), device)) as bench:
+        with closing(Bench(choose_backend(backend, device), device)) as bench:
             yield bench
         return
     if find_spec("distributed") is None:
@@ -142,14 +142,14 @@ def _unfinished(
     """The others, which are kept already or cannot be set up, go straight to `done`."""
     for number, settings in enumerate(grid):
         try:
-            entry = store.entry(base.with_settings(settings))
+            entry = store.entry(scenario := base.with_settings(settings))
         except InputError as error:
             done(number, Point(settings, error=error.with_traceback(None)))
             continue
         if not fresh and (summary := entry.read()):
             done(number, Point(settings, summary, resumed=True, trace=entry.trace))
         else:
-            yield Job(number, settings, entry)
+            yield Job(number, settings, scenario, entry)
 
 
 def _kept(job: Job, outcome: Outcome) -> Point:

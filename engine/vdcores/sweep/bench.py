@@ -18,25 +18,25 @@ Outcome = Run | InputError | RunError
 class Job(NamedTuple):
     number: int
     settings: dict[str, object]  # those swept
+    scenario: Scenario  # with them
     entry: Entry
 
 
 class Bench:
     """Keeps the last machine open, so that the next can take over its weights."""
 
-    def __init__(self, base: Scenario, backend: Backend, device: int) -> None:
-        self.base, self.backend, self.device = base, backend, device
+    def __init__(self, backend: Backend, device: int) -> None:
+        self.backend, self.device = backend, device
         self.machine: Machine | None = None
 
     def store(self, folder: Path, traces: bool) -> Store:
         return Store(folder, self.backend, self.device, traces)
 
     def outcomes(self, jobs: Iterable[Job]) -> Iterator[tuple[Job, Outcome]]:
-        return ((job, self.run(job.settings)) for job in jobs)
+        return ((job, self.run(job.scenario)) for job in jobs)
 
-    def run(self, settings: dict[str, object]) -> Outcome:
+    def run(self, scenario: Scenario) -> Outcome:
         try:
-            scenario = self.base.with_settings(settings)
             workload = scenario.graph(), scenario.weights(), scenario.settings
             self.machine = open_machine(
                 *workload, self.backend, self.device, reuse=self.machine, timing_only=True

@@ -57,10 +57,10 @@ class Cluster:
         """As they end. Dask gives a dead worker's point to another, and the scenario travels once to each."""
         base = self._client.submit(bytes, cloudpickle.dumps(replace(self._base)), pure=False)
         run = partial(_run, self._id, self.kind, self._device)
-        pending = {
-            self._client.submit(partial(run, job.settings, bool(job.entry.trace)), base, pure=False): job
-            for job in jobs
-        }
+        pending = {}
+        for job in jobs:
+            future = self._client.submit(partial(run, job.settings, bool(job.entry.trace)), base, pure=False)
+            pending[future] = job._replace(scenario=self._base)  # its own holds a whole graph
         try:
             while pending:
                 for future in self._ended(list(pending)):
@@ -205,8 +205,8 @@ def _run(
                 return RunError("it went to a worker that joined later, with another GPU or version")
             while _benches:
                 _benches.popitem()[1].close()
-            bench = _benches[sweep] = Bench(cloudpickle.loads(base), kind.backend, device)
-        outcome = bench.run(settings)
+            bench = _benches[sweep] = Bench(kind.backend, device)
+        outcome = bench.run(cloudpickle.loads(base).with_settings(settings))
     if isinstance(outcome, Run) and not traced:  # a large model's trace is hundreds of megabytes
         return replace(outcome, trace=Trace(outcome.trace.spans[:0], ()))
     return outcome
