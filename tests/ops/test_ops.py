@@ -158,6 +158,14 @@ def test_low_rank_updates(backend, picks, rank, columns):
     assert error_of(graph, backend, sms=7) <= 2 * ONE_ROUNDING
 
 
+def test_a_plain_product_shares_a_task_with_a_chosen_one(backend):
+    g = Builder()
+    x, index = g.input("x", 5, 300), g.index("picks", [1, 0, 2, 2, 1], limit=3)
+    chosen = g.chosen_linear("chosen", x, g.weight("a", 3 * 800, 300, stacked=3), index)
+    graph = g.build(z=g.add("z", chosen, g.linear("y", x, g.weight("w", 800, 300))))
+    assert error_of(graph, backend, sms=7) <= 2 * ONE_ROUNDING
+
+
 def test_argmax_takes_the_first_of_equals_and_ranks_as_numpy_does(backend):
     x = -1 - np.random.default_rng(0).random((5, 49_153), np.float32)
     x[1, [49_152, 30_000, 30_001]] = 5

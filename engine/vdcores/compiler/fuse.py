@@ -97,13 +97,20 @@ def _fuse(block: Block, needed: set[Tensor], enabled: bool) -> list[Stage]:
 def _fuses(node: Node, readers: list[Node], needed: bool) -> bool:
     if node.op.fusion is Fusion.RECOMPUTE:
         return bool(readers) and not needed and all(_reads_whole_units(r, node) for r in readers)
-    return (
-        node.op.fusion in (Fusion.PRODUCER, Fusion.ELEMENTWISE)
-        and len(readers) == 1
-        and readers[0].op.fusion in (Fusion.CONSUMER, Fusion.ELEMENTWISE)
-        and readers[0].output.shape[0] == node.output.shape[0]
-        and (not node.op.task_rows or readers[0].op.fusion is Fusion.ELEMENTWISE)
-    )
+    if node.op.fusion not in (Fusion.PRODUCER, Fusion.ELEMENTWISE) or len(readers) != 1:
+        return False
+    if readers[0].op.fusion is Fusion.CONSUMER:
+        return not node.op.task_rows
+    return readers[0].op.fusion is Fusion.ELEMENTWISE and _reads_in_step(readers[0], node)
+
+
+def _reads_in_step(reader: Node, node: Node) -> bool:
+    """Whether each element that the reader makes takes that element of the node's result, and no other."""
+    one = Region(range(1), range(1, 2))
+    taken = [
+        a for a in reader.op.reads(reader.inputs, one) if isinstance(a, Held) and a.tensor is node.output
+    ]
+    return reader.output.shape == node.output.shape and all(held.region == one for held in taken)
 
 
 def _reads_whole_units(reader: Node, node: Node) -> bool:

@@ -112,7 +112,7 @@ class Task:
             "operand_columns": [value.columns for value in operands],
         }
         dtypes, operand_rows = zip(*((value.dtype, value.rows) for value in operands), strict=True)
-        routine = Routine(op.arithmetic, dtypes, rows, len(results), operand_rows, streams=bool(stream))
+        routine = Routine(op.arithmetic(rows), dtypes, rows, len(results), operand_rows, streams=bool(stream))
         self.runs.append(
             TileRun(Stream.COMPUTE, routine, Label(node.name, op.mnemonic, ""), fields, tuple(after))
         )

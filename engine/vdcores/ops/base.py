@@ -160,9 +160,8 @@ class Op(ABC):
         """The chain of ops that does this one's work on the SMs."""
         return [(self, inputs)]
 
-    @property
-    def arithmetic(self) -> "Op":
-        """The op that the compute core runs, if this one differs from it only in what it reads."""
+    def arithmetic(self, rows: int) -> "Op":
+        """What the compute core runs in a task of that many rows. Ops that differ in their reads share it."""
         return self
 
     @property

@@ -38,9 +38,8 @@ class Linear(Op):
     def layout(self) -> Fragments:
         return PACKED if self.packed else FRAGMENTS
 
-    @property
-    def arithmetic(self) -> "Linear":
-        return Linear(**self._constants)
+    def arithmetic(self, rows: int) -> "Linear":
+        return Linear(**self._constants | {"rows": rows})
 
     @property
     def _constants(self) -> dict[str, Any]:
@@ -92,7 +91,7 @@ class Linear(Op):
 
     def scratch_bytes(self, region: Region) -> int:
         blocks = -(-len(region.columns) // FRAGMENTS.ROWS)
-        return base.warp_sums_bytes(blocks, self.rows * FRAGMENTS.ROWS)
+        return base.warp_sums_bytes(blocks, len(region.rows) * FRAGMENTS.ROWS)
 
     def execute(self, held: list[Array], streamed: Array, columns: range) -> list[Array]:
         x, bias = held[0], held[1 : 1 + self.has_bias]
