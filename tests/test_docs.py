@@ -33,7 +33,7 @@ from vdcores_app import server
 from vdcores_app.cli import app
 
 ROOT = Path(__file__).parents[1]
-TESTED_ELSEWHERE = {"python.md"}
+TESTED_ELSEWHERE = {"python.md", "torch.md"}  # by tests/api/test_examples.py
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 COMMANDS = typer.main.get_command(app).commands
 EXTRAS = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
