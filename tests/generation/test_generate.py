@@ -70,6 +70,16 @@ def test_a_model_that_counts_goes_on_counting_until_its_end_token(backend, tmp_p
     assert (result.seed, result.run) == (None, None)
 
 
+def test_a_long_prompt_goes_through_many_tokens_a_step(backend, tmp_path):
+    short, long = (
+        generate(counting_model(tmp_path), "30 " * (length - 1) + "9", backend=backend) for length in (16, 40)
+    )
+    assert short.token_ids == long.token_ids == [10, 11, 12]
+    assert long.prompt_us > 0
+    if backend == "sim":
+        assert long.prompt_us < short.prompt_us
+
+
 def test_the_reported_seed_gives_the_same_text_again(backend, tmp_path):
     options = {"temperature": 3, "max_new_tokens": 12, "backend": backend}
     first, second = (generate(counting_model(tmp_path), "20", **options) for _ in range(2))

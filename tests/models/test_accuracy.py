@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
+from tests.references import random_model, reference_logits, sized, torch
 
 from vdcores.backends import open_machine
 from vdcores.formats.load import load
@@ -12,22 +13,6 @@ from vdcores.models.config import ModelConfig
 from vdcores.models.decoder import decoder
 from vdcores.models.folder import ModelFolder
 from vdcores.settings import Settings
-
-torch = pytest.importorskip("torch")
-transformers = pytest.importorskip("transformers")
-
-
-def sized(family, hidden, mlp, layers, heads, kv_heads, vocab, **fields):
-    return {
-        "model_type": family,
-        "hidden_size": hidden,
-        "intermediate_size": mlp,
-        "num_hidden_layers": layers,
-        "num_attention_heads": heads,
-        "num_key_value_heads": kv_heads,
-        "vocab_size": vocab,
-        **fields,
-    }
 
 
 def awkward(hidden, mlp, vocab, head_dim):
@@ -64,27 +49,6 @@ class StateDictWeights:
 
     def read(self, tensor, copy, rows, xp):
         return xp.from_dlpack(self.state[tensor.copy_name(copy)][rows].view(torch.int16)).view(np.uint16)
-
-
-def random_model(fields, device):
-    """In fp32, with weights that bf16 holds exactly, and norms and biases that are not ones and zeros."""
-    torch.manual_seed(0)
-    with torch.device(device):
-        model = transformers.AutoModelForCausalLM.from_config(transformers.AutoConfig.for_model(**fields))
-    for parameter in model.requires_grad_(False).parameters():
-        if parameter.ndim == 1:
-            parameter += 0.1 * torch.randn_like(parameter)
-        parameter.copy_(parameter.bfloat16())
-    return model.eval()
-
-
-def reference_logits(model, tokens):
-    """In fp32, then in bf16, in which it leaves the model."""
-    ids = torch.tensor(tokens, device=model.device)
-    exact = model(ids, use_cache=False).logits.cpu().numpy()
-    for parameter in model.parameters():  # `model.bfloat16()` would round the RoPE frequencies too
-        parameter.data = parameter.data.bfloat16()
-    return exact, model(ids, use_cache=False).logits.float().cpu().numpy()
 
 
 def engine_logits(machine, tokens):

@@ -1,12 +1,15 @@
 import math
 
 import pytest
+from tests.workloads import QWEN3_30B, machine_for
 
+from vdcores.analysis.metrics import bytes_by_operator
 from vdcores.errors import InputError
 from vdcores.formats.load import load
 from vdcores.graph.tensor import Role
 from vdcores.models.config import ModelConfig
 from vdcores.models.decoder import decoder
+from vdcores.models.paging import Paging
 
 
 @pytest.mark.parametrize(
@@ -16,6 +19,7 @@ from vdcores.models.decoder import decoder
         ("qwen3-0.6b", 596_049_920),
         ("qwen3-1.7b", 1_720_574_976),
         ("qwen3-8b", 8_190_735_360),
+        (QWEN3_30B, 30_532_122_624),
         ("llama-3.2-1b", 1_235_814_400),
         ("llama-3.1-8b", 8_030_261_248),
     ],
@@ -23,6 +27,17 @@ from vdcores.models.decoder import decoder
 def test_built_in_models_have_the_real_ones_parameter_counts(name, parameters):
     weights = [tensor for tensor in load(name).graph().sources if tensor.role is Role.WEIGHT]
     assert sum(math.prod(tensor.shape) * tensor.copies for tensor in weights) == parameters
+
+
+def test_only_the_chosen_experts_are_streamed():
+    graph = load(QWEN3_30B).graph()
+    with machine_for(graph, "sim", weights="bf16", granularity=16_384) as machine:
+        assert bytes_by_operator(machine.steps())["down"] == pytest.approx(48 * 8 * 768 * 2048 * 2, rel=0.02)
+
+
+@pytest.mark.parametrize(("capacity", "page", "pages"), [(1, 16, 1), (257, 256, 2), (131_072, 512, 256)])
+def test_pages_suit_the_capacity(capacity, page, pages):
+    assert Paging.of(3, capacity) == Paging(capacity, page, 3 * pages)
 
 
 def test_lengths_set_positions_and_capacity():

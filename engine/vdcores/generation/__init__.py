@@ -1,6 +1,7 @@
 """Text generation: one step of the engine for each token."""
 
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from types import MappingProxyType
@@ -10,14 +11,19 @@ from vdcores.backends import choose_backend, open_machine
 from vdcores.errors import InputError
 from vdcores.formats.load import load
 from vdcores.generation.decoding import Decoded, decode_tokens, feed
+from vdcores.generation.prompts import TOKENS_A_STEP, PromptReader
 from vdcores.generation.sampling import Sampling
+from vdcores.generation.sequences import Sequences
 from vdcores.generation.text import TextStream
 from vdcores.models.config import ModelConfig
 from vdcores.models.decoder import decoder
 from vdcores.models.folder import ModelFolder
+from vdcores.models.paging import Paging
 from vdcores.models.tokenizer import Tokenizer
 from vdcores.runner import run_on
 from vdcores.settings import MAX_CONTEXT, Settings
+
+__all__ = ["Generation", "Sequences", "generate"]
 
 _QUICK_TO_SIMULATE = {"sms": 4, "weights": "bf16"}  # values depend on neither
 
@@ -60,10 +66,14 @@ def generate(
     folder = ModelFolder.locate(model)
     config, tokenizer = folder.config(), Tokenizer(folder)
     prompt_ids, end_tokens = tokenizer.encode(prompt, chat), tokenizer.end_tokens()
-    graph = decoder(config, [len(prompt_ids)], _capacity(config, prompt_ids, max_new_tokens))
+    paging = Paging.of(1, _capacity(config, prompt_ids, max_new_tokens))
+    graph, long = decoder(config, [len(prompt_ids)], paging), len(prompt_ids) > TOKENS_A_STEP
     stream, run = TextStream(tokenizer, prompt_ids, on_text), None
-    with open_machine(graph, folder.checkpoint(graph), settings, chosen, device) as machine:
-        decoded = decode_tokens(machine, prompt_ids, max_new_tokens, sampling, end_tokens, stream.add)
+    with (
+        open_machine(graph, folder.checkpoint(graph), settings, chosen, device) as machine,
+        PromptReader(machine, config, paging, settings) if long else nullcontext() as reader,
+    ):
+        decoded = decode_tokens(machine, prompt_ids, max_new_tokens, sampling, end_tokens, stream.add, reader)
         text = stream.finish()
         if trace_token is not None and trace_token <= len(decoded.token_ids):
             # A step reads only the cache before its position, so it can be run again afterwards.

@@ -13,6 +13,7 @@ from vdcores.backends.machine import Machine
 from vdcores.backends.sim.machine import SimMachine
 from vdcores.backends.sim.timing import predict
 from vdcores.errors import InputError
+from vdcores.generation.prompts import PromptReader
 from vdcores.generation.sampling import Sampling
 from vdcores.graph.tensor import Array
 
@@ -36,16 +37,22 @@ def decode_tokens(
     sampling: Sampling,
     end_tokens: Collection[int] = (),
     on_token: Callable[[int], None] | None = None,
+    reader: PromptReader | None = None,
 ) -> Decoded:
-    """Up to `count` new tokens. `on_token` gets each as it comes."""
+    """Up to `count` new tokens. `on_token` gets each as it comes.
+
+    Without a `reader` the prompt goes through the decoder, a token a step.
+    """
     _check_fit(machine, prompt_ids, count)
     choose = _chooser(machine, sampling, count)
     simulated = isinstance(machine, SimMachine)
-    steps = (_simulated_steps if simulated else _device_steps)(machine, prompt_ids, count, choose)
+    first = len(prompt_ids) - 1 if reader else 0
+    steps = (_simulated_steps if simulated else _device_steps)(machine, prompt_ids, first, count, choose)
     token_ids, latencies_us = [], []
     with closing(steps):
         started = time.perf_counter()
-        prompt_us = sum((latency_us for _, latency_us in islice(steps, len(prompt_ids) - 1)), 0.0)
+        prompt_us = reader.read(prompt_ids[:first]) if reader else 0.0
+        prompt_us += sum(latency_us for _, latency_us in islice(steps, len(prompt_ids) - 1 - first))
         for token, latency_us in steps:
             token_ids.append(token)
             latencies_us.append(latency_us)
@@ -59,8 +66,7 @@ def decode_tokens(
 
 def feed(machine: Machine, token: int, position: int) -> None:
     """Sets what the next step takes."""
-    machine.write("tokens", np.array([token]))
-    machine.write("positions", np.array([position]))
+    machine.write_all({"tokens": np.array([token]), "positions": np.array([position])})
 
 
 def _check_fit(machine: Machine, prompt_ids: Sequence[int], count: int) -> None:
@@ -86,9 +92,11 @@ def _output(machine: Machine, name: str) -> Array:
     return layout.unpack(stored, tensor)[0]
 
 
-def _simulated_steps(machine: Machine, prompt_ids: Sequence[int], count: int, choose: Choose) -> Steps:
-    feed(machine, prompt_ids[0], 0)
-    for position in range(1, len(prompt_ids) + count):
+def _simulated_steps(
+    machine: Machine, prompt_ids: Sequence[int], first: int, count: int, choose: Choose
+) -> Steps:
+    feed(machine, prompt_ids[first], first)
+    for position in range(first + 1, len(prompt_ids) + count):
         machine.step()
         latency_us = predict(machine.steps(), machine.gpu, cold=False).latency_us
         new = position - len(prompt_ids)
@@ -97,9 +105,11 @@ def _simulated_steps(machine: Machine, prompt_ids: Sequence[int], count: int, ch
         yield token, latency_us
 
 
-def _device_steps(machine: Machine, prompt_ids: Sequence[int], count: int, choose: Choose) -> Steps:
+def _device_steps(
+    machine: Machine, prompt_ids: Sequence[int], first: int, count: int, choose: Choose
+) -> Steps:
     from vdcores.backends.cuda.machine import CudaMachine
     from vdcores.backends.cuda.token_loop import TokenLoop
 
     assert isinstance(machine, CudaMachine)
-    return TokenLoop(machine, prompt_ids, 0, count, choose).steps()
+    return TokenLoop(machine, prompt_ids, first, count, choose).steps()

@@ -42,7 +42,8 @@ def decoder(
 
 def prompt_step(config: ModelConfig, tokens: int, paging: Paging, adapters: Adapters = NO_ADAPTERS) -> Graph:
     """The step that puts consecutive tokens of one sequence in the cache. It has no output layer."""
-    g, lengths = Builder(), range(paging.capacity - tokens + 1, paging.capacity + 1)
+    longest = min(paging.capacity, paging.pool * paging.page)
+    g, lengths = Builder(), range(longest - tokens + 1, longest + 1)
     _, x = _layers(g, config, lengths, paging, adapters, [0] * tokens, causal=True)
     return g.build(hidden=x)
 
@@ -66,7 +67,7 @@ def _layers(
     vocab, head, norm = config.vocab_size, config.head_size, partial(_norm, g, config)
     tokens = g.index("tokens", seeded_indices(len(lengths), vocab), limit=vocab)
     positions = g.index("positions", [length - 1 for length in lengths], limit=capacity)
-    pages = g.index("pages", paging.table(1 if causal else len(lengths)), limit=paging.pool)
+    pages = g.index("pages", paging.table(lengths[-1:] if causal else lengths), limit=paging.pool)
     adapter = g.index("adapters", slots, limit=adapters.slots)
     rope = g.table("rope", capacity, head, partial(rope_table, config.rope_parameters, head, capacity))
 

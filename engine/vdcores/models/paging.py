@@ -1,5 +1,6 @@
 """How the KV cache is divided: a pool of pages, and a table that lists each sequence's in order."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -32,6 +33,12 @@ class Paging:
     def pages(self, length: int) -> int:
         return -(-length // self.page)
 
-    def table(self, sequences: int) -> Array:
-        """The pages dealt out in order. If the pool is too small for that, the caller must write its own."""
-        return np.arange(sequences * self.pages(self.capacity)).reshape(sequences, -1) % self.pool
+    def table(self, lengths: Sequence[int]) -> Array:
+        """Pages dealt out in order: up to the capacity if the pool allows, or else up to each length."""
+        most = self.pages(self.capacity)
+        counts = np.array([most if most * len(lengths) <= self.pool else self.pages(n) for n in lengths])
+        if counts.sum() > self.pool:
+            raise InputError(f"these lengths take {counts.sum()} pages, but the pool has {self.pool}")
+        table = np.zeros((len(lengths), most), int)
+        table[np.arange(most) < counts[:, None]] = np.arange(counts.sum())
+        return table
