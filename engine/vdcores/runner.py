@@ -1,5 +1,6 @@
 """From a scenario to a program, or to a run."""
 
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
@@ -11,13 +12,29 @@ from vdcores.analysis.check import check_values
 from vdcores.analysis.run import Backend, Run, Summary
 from vdcores.backends import choose_backend, open_machine
 from vdcores.backends.cuda.device import is_shared
-from vdcores.backends.machine import Machine
+from vdcores.backends.machine import Machine, Timing
 from vdcores.compiler.pipeline import compile_graph
 from vdcores.compiler.program import Program
 from vdcores.formats.scenario import Scenario
 from vdcores.gpus import Gpu
+from vdcores.graph.graph import Graph
+from vdcores.graph.micro_ops import MicroOpGraph
+from vdcores.settings import Settings
 
 _ABOUT_COSTS = ("synthetic", "costs_assumed")  # keys of `resolved` that are fields of the summary
+
+
+@dataclass(frozen=True)
+class Step:
+    """A timed and traced step: of one program, of an embedded kernel, or of several of those in turn."""
+
+    timing: Timing
+    operator_bytes: dict[str, int]
+    critical_path_us: float
+    operator_arithmetic_us: dict[str, float] = field(default_factory=dict)
+    programs: tuple[Program, ...] = ()
+    nodes: int = 1
+    versions: dict[str, str] = field(default_factory=dict)
 
 
 def profile(scenario: Scenario) -> Gpu:
@@ -32,11 +49,12 @@ def resolved(program: Program) -> dict[str, int | str | bool]:
 
 def costs(scenario: Scenario, program: Program) -> dict[str, Any]:
     """How much of the workload is made up, as fields of the summary."""
-    return {
-        "synthetic": bool(program.resolved.get("synthetic")),
-        "costs_assumed": program.resolved.get("costs_assumed", 0),
-        "costs": len(scenario.graph().nodes),
-    }
+    return _costs(program.resolved, len(scenario.graph().nodes))
+
+
+def _costs(chosen: dict[str, Any], nodes: int) -> dict[str, Any]:
+    made_up = bool(chosen.get("synthetic"))
+    return {"synthetic": made_up, "costs_assumed": chosen.get("costs_assumed", 0), "costs": nodes}
 
 
 def check(scenario: Scenario) -> Program:
@@ -58,33 +76,53 @@ def open_for(scenario: Scenario, backend: Backend, check: bool, device: int) -> 
 
 def run_on(machine: Machine, scenario: Scenario, backend: Backend, check: bool, device: int) -> Run:
     """`run`, on a machine that is already open for the scenario."""
-    graph, program, measured = scenario.graph(), machine.program, backend == "cuda"
-    max_error = check_values(graph, machine) if check else None
-    timing = machine.measure(scenario.settings.repeats, scenario.settings.l2 == "cold")
-    steps, trace = machine.steps(), timing.trace
+    max_error = check_values(scenario.graph(), machine) if check else None
+    step = measure(machine, scenario.graph(), scenario.settings)
+    return as_run(
+        step, scenario.document(), machine.gpu, device if backend == "cuda" else None, check, max_error
+    )
+
+
+def measure(machine: Machine, graph: Graph | MicroOpGraph, settings: Settings) -> Step:
+    timing, steps = machine.measure(settings.repeats, settings.l2 == "cold"), machine.steps()
+    return Step(
+        timing,
+        metrics.bytes_by_operator(steps),
+        metrics.critical_path_us(steps, timing.trace),
+        metrics.arithmetic_by_operator(graph, machine.gpu),
+        (machine.program,),
+        len(graph.nodes),
+        machine.versions(),
+    )
+
+
+def as_run(
+    step: Step, document: dict[str, Any], gpu: Gpu, device: int | None, checked: bool, max_error: float | None
+) -> Run:
+    """`device` is the GPU that the step was measured on, or None if it was simulated."""
+    timing, trace, measured = step.timing, step.timing.trace, device is not None
+    programs = step.programs
     low, latency_us, high = np.percentile(timing.latencies_us, [25, 50, 75])
-    operator_bytes = metrics.bytes_by_operator(steps)
-    moved = sum(operator_bytes.values())
-    arithmetic = metrics.arithmetic_by_operator(graph, machine.gpu)
-    moving_us, arithmetic_us = moved / timing.bytes_per_ns / 1e3, sum(arithmetic.values())
+    moved = sum(step.operator_bytes.values())
+    moving_us, arithmetic_us = moved / timing.bytes_per_ns / 1e3, sum(step.operator_arithmetic_us.values())
     summary = Summary(
-        scenario=scenario.name,
-        backend=backend,
+        scenario=document["name"],
+        backend="cuda" if measured else "sim",
         timing="measured" if measured else "simulated",
-        gpu=machine.gpu.name,
-        gpu_sms=machine.gpu.sms,
-        gpu_shared=is_shared(device) if measured else None,
+        gpu=gpu.name,
+        gpu_sms=gpu.sms,
+        gpu_shared=None if device is None else is_shared(device),
         created=datetime.now(UTC).isoformat(timespec="seconds"),
-        versions={"vdcores": __version__, "numpy": np.__version__} | machine.versions(),
-        resolved=resolved(program),
-        reasons=program.reasons,
-        micro_ops=len(trace.spans),
-        dependencies=program.dependencies,
-        program_bytes=program.program_bytes,
-        **costs(scenario, program),
+        versions={"vdcores": __version__, "numpy": np.__version__} | step.versions,
+        resolved=_merged([resolved(program) for program in programs]),
+        reasons=_merged([program.reasons for program in programs]),
+        micro_ops=trace.micro_ops,
+        dependencies=sum(program.dependencies for program in programs),
+        program_bytes=sum(program.program_bytes for program in programs),
+        **_costs(_merged([program.resolved for program in programs]), step.nodes),
         latency_us=latency_us,
         latency_spread_us=high - low if measured else None,
-        simulator_error=None if measured else machine.gpu.error,
+        simulator_error=None if measured else gpu.error,
         repeats=len(timing.latencies_us) if measured else None,
         traced_latency_us=timing.traced_us,
         floor_us=max(moving_us, arithmetic_us),
@@ -92,8 +130,14 @@ def run_on(machine: Machine, scenario: Scenario, backend: Backend, check: bool, 
         bytes_moved=moved,
         bandwidth_gb_s=moved / latency_us / 1e3,
         overlap=metrics.overlap(trace),
-        critical_path_us=metrics.critical_path_us(steps, trace),
-        checked=check,
+        critical_path_us=step.critical_path_us,
+        checked=checked,
         max_error=max_error,
     )
-    return Run(summary, trace, scenario.document(), operator_bytes, arithmetic)
+    return Run(summary, trace, document, step.operator_bytes, step.operator_arithmetic_us)
+
+
+def _merged(choices: list[dict[str, Any]]) -> dict[str, Any]:
+    """Where programs chose differently, the values are listed."""
+    values = {key: list(dict.fromkeys(c[key] for c in choices if key in c)) for one in choices for key in one}
+    return {key: found[0] if len(found) == 1 else ", ".join(map(str, found)) for key, found in values.items()}

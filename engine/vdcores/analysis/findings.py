@@ -15,12 +15,13 @@ _MOST_REMEDIES = 3
 
 Kind = Literal["floor", "streaming", "hand_overs", "computing", "dispatch", "launches", "operator", "advice"]
 
-_PARTS: dict[Kind, str] = {
-    "streaming": "loading tiles",
-    "hand_overs": "hand-overs between tasks",
-    "computing": "computing",
-    "dispatch": "dispatch",
-    "launches": "kernel launches",
+_PARTS: dict[str, tuple[Kind, str]] = {
+    "streaming": ("streaming", "loading tiles"),
+    "hand_overs": ("hand_overs", "hand-overs between tasks"),
+    "computing": ("computing", "computing"),
+    "dispatch": ("dispatch", "dispatch"),
+    "launches": ("launches", "kernel launches"),
+    "kernels": ("computing", "embedded kernels"),
 }
 
 
@@ -50,12 +51,12 @@ def _at_floor(seen: Symptoms, floor_of: str) -> Finding:
 
 def _bound(seen: Symptoms) -> Finding:
     """The largest part of the critical path, with the others that matter."""
-    shares = sorted(((getattr(seen, kind), kind) for kind in _PARTS), reverse=True)
-    (largest, bound), *rest = shares
-    text = f"Bound by {_PARTS[bound]}: {largest:.0%} of the critical path"
+    shares = sorted(((getattr(seen, part), *named) for part, named in _PARTS.items()), reverse=True)
+    (largest, bound, words), *rest = shares
+    text = f"Bound by {words}: {largest:.0%} of the critical path"
     if bound == "streaming" and seen.slow_stream >= _WORTH_SAYING:
         text += f", where {seen.floor:.0%} would do at full bandwidth"
-    if others := [f"{_PARTS[kind]} {share:.0%}" for share, kind in rest if share >= _WORTH_SAYING]:
+    if others := [f"{words} {share:.0%}" for share, _, words in rest if share >= _WORTH_SAYING]:
         text += f". Then come {', '.join(others)}"
     return Finding(bound, f"{text}.")
 

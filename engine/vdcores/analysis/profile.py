@@ -1,7 +1,7 @@
 """A trace summed over time and over operators: what charts and tables show."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
 
@@ -34,9 +34,28 @@ class Lanes:
     sms: int
     duration_ns: int
     wiring: Wiring
+    kernel_labels: tuple[int, ...] = ()  # those of embedded kernels
 
     def select(self, lane: Lane, *names: str) -> list[Array]:
         return [self.columns[name][self.rows[lane]] for name in names]
+
+    @cached_property
+    def in_kernels(self) -> Array:
+        """By row: whether it stands for an embedded kernel, which charts draw in a lane of its own."""
+        return np.isin(self.columns["label"], self.kernel_labels)
+
+    @property
+    def kernels(self) -> Array:
+        """A row for each embedded kernel."""
+        return np.flatnonzero(self.in_kernels & (self.columns["sm"] == 0))
+
+    @property
+    def micro_ops(self) -> "Lanes":
+        """Without the embedded kernels."""
+        if not self.kernel_labels:
+            return self
+        columns = {name: column[~self.in_kernels] for name, column in self.columns.items()}
+        return replace(self, columns=columns, kernel_labels=())
 
     @cached_property
     def rows(self) -> list[Array]:
@@ -113,7 +132,7 @@ def into_lanes(trace: Trace) -> Lanes:
     operator = np.array([operators[label.operator] for label in trace.labels])[columns["label"]]
     columns |= {"lane": lane[order], "operator": operator, "span": order}
     sms = max(int(columns["sm"][-1]) + 1, trace.wiring.sms)
-    return Lanes(columns, tuple(operators), sms, duration_ns, trace.wiring)
+    return Lanes(columns, tuple(operators), sms, duration_ns, trace.wiring, trace.kernel_labels)
 
 
 def _columns(spans: Array, order: Array) -> dict[str, Array]:

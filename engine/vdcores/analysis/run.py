@@ -68,6 +68,15 @@ class Run:
     def settings(self) -> dict[str, Any]:
         return flat_settings(self.scenario)
 
+    def svg(self, length_us: float | None = None) -> str:
+        """Its timeline, which is what a notebook shows. Give several runs one `length_us` to compare them."""
+        from vdcores.analysis.picture import picture
+
+        return picture(self, length_us)
+
+    def _repr_svg_(self) -> str:
+        return self.svg()
+
 
 def flat_settings(scenario: Mapping[str, Any]) -> dict[str, Any]:
     """Under the keys of `--set`, with None for `auto`. From a file, the values can be anything."""

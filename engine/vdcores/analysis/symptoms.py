@@ -9,13 +9,14 @@ from vdcores.analysis.profile import Lane
 
 @dataclass(frozen=True)
 class Symptoms:
-    """Shares of the traced launch. The first five divide the critical path, and add up to 1."""
+    """Shares of the traced launch. The first six divide the critical path, and add up to 1."""
 
     streaming: float  # loading tiles, one after another under the in-flight cap
     hand_overs: float  # storing, signalling and loading what one task gives the next
     computing: float
     dispatch: float
     launches: float
+    kernels: float  # embedded ones
 
     floor: float
     outside: float  # before the first micro-op and after the last
@@ -25,12 +26,15 @@ class Symptoms:
     @classmethod
     def of(cls, breakdown: Breakdown) -> Self:
         path, tiles = breakdown.path_us(), breakdown.lane_us(Lane.TILES)
+        lanes, links = breakdown.lanes, breakdown.path.links
+        kernels_us = float((links["end_ns"] - links["start_ns"])[lanes.in_kernels[links["row"]]].sum()) / 1e3
         times = {
             "streaming": path["tiles"] + path["in_flight"],
             "hand_overs": sum(
                 path[key] for key in ("operands", "store", "data", "dependency", "result", "slot")
             ),
-            "computing": path["compute"],
+            "computing": path["compute"] - kernels_us,
+            "kernels": kernels_us,
             "dispatch": path["dispatch"],
             "launches": path["launch"],
             "floor": breakdown.run.summary.floor_us,

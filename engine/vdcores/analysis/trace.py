@@ -28,6 +28,8 @@ class Cause(IntEnum):
 
 TRACED_CAUSES = tuple(Cause)[: Cause.DISPATCH]  # what a span can name; the others lie between spans
 
+KERNEL = "embedded kernel"  # the opcode of an ordinary kernel, which has a span on every SM's compute core
+
 
 @dataclass(frozen=True)
 class Label:
@@ -89,6 +91,15 @@ class Trace:
     @property
     def duration_us(self) -> float:
         return float(self.spans["end_ns"].max()) / 1e3
+
+    @property
+    def kernel_labels(self) -> tuple[int, ...]:
+        return tuple(number for number, label in enumerate(self.labels) if label.opcode == KERNEL)
+
+    @property
+    def micro_ops(self) -> int:
+        """The spans that do not stand for embedded kernels."""
+        return len(self.spans) - int(np.isin(self.spans["label"], self.kernel_labels).sum())
 
     def waits(self) -> Array:
         """Every wait that took time, as rows of WAIT."""

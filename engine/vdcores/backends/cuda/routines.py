@@ -4,15 +4,24 @@ import dataclasses
 
 from vdcores.compiler.isa import Routine
 from vdcores.graph.tensor import BF16, F32, I32
+from vdcores.ops.base import Op
+from vdcores.ops.user import UserOp
 
 _TYPES = {BF16: "bf16", F32: "float", I32: "int"}
+_NUMBERS = {key: kind for kind in (bool, int, float) for key in (kind, kind.__name__)}
+_FOR_USERS = (
+    '#include "reduce.cuh"\n#include "ops/map_elements.cuh"\n'
+    "#pragma nv_diag_error implicit_return_from_non_void_function"
+)
 
 
 def routines_header(routines: tuple[Routine, ...]) -> str:
-    """Only numbers and the names of op classes reach the source, never a user's text."""
-    modules = sorted({type(routine.op).__module__.rpartition(".")[2] for routine in routines})
+    """Only numbers, the names of op classes and a `UserOp`'s own C++ reach the source, never a name."""
+    ops = [routine.op for routine in routines]
+    modules = sorted({type(op).__module__.rpartition(".")[2] for op in ops if not isinstance(op, UserOp)})
+    own = list(dict.fromkeys(op.definition for op in ops if isinstance(op, UserOp)))
     cases = [
-        f"CASE({n}, {type(routine.op).__name__}<Constants{n}>, {routine.rows}, {int(routine.streams)})"
+        f"CASE({n}, {_struct(routine.op, own)}<Constants{n}>, {routine.rows}, {int(routine.streams)})"
         for n, routine in enumerate(routines)
     ]
     return "\n".join(
@@ -20,14 +29,23 @@ def routines_header(routines: tuple[Routine, ...]) -> str:
             *(f'#include "ops/{module}.cuh"' for module in modules),
             *(_constants(number, routine) for number, routine in enumerate(routines)),
             f"#define FOR_EACH_ROUTINE(CASE) {' '.join(cases)}\n",
+            *[_FOR_USERS] * bool(own),
+            *(f"namespace user{number} {{{definition}}}\n" for number, definition in enumerate(own)),
         ]
     )
 
 
+def _struct(op: Op, own: list[str]) -> str:
+    return (f"user{own.index(op.definition)}::" if isinstance(op, UserOp) else "") + type(op).__name__
+
+
 def _constants(number: int, routine: Routine) -> str:
+    """`one_row` has a bit for each operand whose single row serves all sequences."""
     members = [f"using T{at} = {_TYPES[dtype]};" for at, dtype in enumerate(routine.dtypes)]
+    one_row = sum((rows == 1) << at for at, rows in enumerate(routine.operand_rows))
+    members.append(f"static constexpr int one_row = {one_row};")
     for field in dataclasses.fields(routine.op):
-        kind, value = field.type, getattr(routine.op, field.name)
-        assert kind in (bool, int, float) and isinstance(kind, type)
-        members.append(f"static constexpr {kind.__name__} {field.name} = {str(kind(value)).lower()};")
+        if kind := _NUMBERS.get(field.type):
+            value = str(kind(getattr(routine.op, field.name))).lower()
+            members.append(f"static constexpr {kind.__name__} {field.name} = {value};")
     return f"struct Constants{number} {{ {' '.join(members)} }};"

@@ -1,0 +1,1 @@
+"""Graphs that Python code compiles and calls with its own arrays, weights and kernels."""
