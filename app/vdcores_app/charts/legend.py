@@ -15,6 +15,7 @@ class Entry(NamedTuple):
 
 
 NEUTRAL = "#8791a1"
+KERNELS = "embedded kernels"  # the name of their lane
 
 LANES = {
     Lane.TILES: Entry("load tiles", "#3f7fe0"),

@@ -38,6 +38,7 @@ class Overview:
     """The whole GPU, which stands above the lanes."""
 
     operators: Array  # of BAR: the one that computes most, or is being waited for
+    kernels: Array  # of BAR: those that are embedded
     gb_s: Array  # to and from shared memory, in each bin
     peak_gb_s: float  # of all the runs shown together, so that they share a scale
 
@@ -55,6 +56,7 @@ def bars(lanes: Lanes, excerpt: Excerpt, bins: int | None) -> Bars:
 
 def busy_shares(lanes: Lanes, excerpt: Excerpt, bins: int) -> Array:
     """(SM, lane, bin): the share of each bin for which a chosen lane is busy."""
+    lanes = lanes.micro_ops
     start, end, edges = lanes.columns["start_ns"], lanes.columns["end_ns"], excerpt.edges(bins)
     shares = [_coverage(start[row], end[row], edges)[0] for row in excerpt.rows(lanes)]
     return np.reshape(shares, (len(excerpt.sms), len(excerpt.lanes), bins))
@@ -65,7 +67,7 @@ def overviews(traces: Sequence[Lanes], excerpt: Excerpt, bins: int) -> list[Over
     curves = [activity(window, bins).gb_s.sum(axis=0) for window in windows]
     peak = max(float(curve.max()) for curve in curves)
     return [
-        Overview(_operator_strip(window, edges, lanes.duration_ns), curve, peak)
+        Overview(_operator_strip(window, edges, lanes.duration_ns), _kernels(lanes, excerpt), curve, peak)
         for lanes, window, curve in zip(traces, windows, curves, strict=True)
     ]
 
@@ -76,10 +78,20 @@ def _operator_strip(window: Lanes, edges: Array, end_ns: int) -> Array:
     return _merged(edges, leader, under_way.astype(float))
 
 
+def _kernels(lanes: Lanes, excerpt: Excerpt) -> Array:
+    found = _spans(lanes, excerpt.kernels(lanes))
+    for name in "start_ns", "end_ns":
+        found[name] = found[name].clip(excerpt.start_ns, excerpt.end_ns)
+    return found
+
+
 def _work(lanes: Lanes, row: slice) -> Array:
-    columns = lanes.columns
-    times = {name: columns[name][row] for name in ("start_ns", "end_ns")}
-    return _records(**times, owner=columns["operator"][row], span=np.arange(row.start, row.stop))
+    return _spans(lanes, np.arange(row.start, row.stop)[~lanes.in_kernels[row]])
+
+
+def _spans(lanes: Lanes, rows: Array) -> Array:
+    times = {name: lanes.columns[name][rows] for name in ("start_ns", "end_ns")}
+    return _records(**times, owner=lanes.columns["operator"][rows], span=rows)
 
 
 def _waits(lanes: Lanes, row: slice) -> Array:

@@ -13,11 +13,11 @@ import pyarrow.compute as pc
 
 from vdcores.analysis.breakdown import Breakdown, key
 from vdcores.analysis.profile import Lane, Lanes
-from vdcores.analysis.trace import WAITS, Cause, Label
+from vdcores.analysis.trace import KERNEL, WAITS, Cause, Label
 from vdcores.graph.tensor import Array
 from vdcores_app import figures
-from vdcores_app.charts.legend import CAUSES, LANES
-from vdcores_app.report.selection import Selection
+from vdcores_app.charts.legend import CAUSES, KERNELS, LANES
+from vdcores_app.report.selection import Excerpt, Selection
 from vdcores_app.report.tracks import tracks
 
 _WAITING = len(Lane)  # the compute core's waits, as one more lane
@@ -29,14 +29,18 @@ Slices = dict[str, Array]  # sm, lane, start_ns, end_ns, and the `label` or `cau
 
 def write_trace(breakdown: Breakdown, selection: Selection, file: BinaryIO) -> None:
     lanes, summary = breakdown.lanes, breakdown.run.summary
-    chosen = selection.settled([lanes]).spans(lanes)
+    excerpt = selection.settled([lanes])
+    chosen = excerpt.spans(lanes)
     names = ("sm", "lane", "start_ns", "end_ns", "label", "bytes", "iteration", "tile")
     work, waits = {name: lanes.columns[name][chosen] for name in names}, _compute_waits(lanes, chosen)
     threads = _number_threads(work, 1)
     threads |= _number_threads(waits, len(threads) + 1)
     about = {"timing": figures.provenance(summary), "summary": summary.model_dump_json()}
     file.write(b'{"displayTimeUnit":"ns","otherData":%b,"traceEvents":[\n' % json.dumps(about).encode())
-    file.write(",\n".join(map(json.dumps, _names(threads, figures.basis(summary)))).encode())
+    basis = figures.basis(summary)
+    file.write(
+        ",\n".join(map(json.dumps, [*_names(threads, basis), *_kernels(lanes, excerpt, basis)])).encode()
+    )
     _write_slices(file, work, work["label"], list(map(_opening, breakdown.run.trace.labels)), names[5:])
     openings = [_event(f"waiting for {CAUSES[cause].name}", "wait", cause=key(cause)) for cause in Cause]
     _write_slices(file, waits, waits["cause"], openings, ())
@@ -76,6 +80,18 @@ def _names(threads: dict[int, tuple[int, int, int]], basis: str) -> Iterator[dic
     for thread, (sm, lane, track) in threads.items():
         name = _LANE_NAMES[lane] + (f" #{track + 1}" if track else "")
         yield {"ph": "M", "pid": _process(sm), "tid": thread, "name": "thread_name", "args": {"name": name}}
+
+
+def _kernels(lanes: Lanes, excerpt: Excerpt, basis: str) -> Iterator[dict[str, Any]]:
+    """The embedded ones, as a process that stands above the SMs."""
+    track = {"pid": _process(-1), "tid": _process(-1)}
+    if lanes.kernel_labels:
+        yield track | {"ph": "M", "name": "process_name", "args": {"name": f"{KERNELS} ({basis})"}}
+        yield track | {"ph": "M", "name": "process_sort_index", "args": {"sort_index": -1}}
+    for row in excerpt.kernels(lanes):
+        operator, start, end = (lanes.columns[name][row] for name in ("operator", "start_ns", "end_ns"))
+        times = {"ts": start / 1e3, "dur": (end - start) / 1e3}
+        yield track | times | {"ph": "X", "name": lanes.operators[operator], "cat": KERNEL}
 
 
 def _process(sm: Any) -> Any:

@@ -11,7 +11,7 @@ from vdcores.analysis.profile import Lane, Lanes
 from vdcores.analysis.trace import Cause
 from vdcores.graph.tensor import Array
 from vdcores_app import figures
-from vdcores_app.charts.legend import CAUSES, LANES, NEUTRAL
+from vdcores_app.charts.legend import CAUSES, KERNELS, LANES, NEUTRAL
 from vdcores_app.report import captions
 from vdcores_app.report.bars import Bars, Overview, bars, busy_shares
 from vdcores_app.report.page import Chart
@@ -25,6 +25,7 @@ _LETTERS_ACROSS = 120
 _WASH = "#f4f6f9"
 _ROW_PX, _WORK, _WAIT = 24, 0.7, 0.14  # a row, and the shares of it for bars and for waits
 _HEAD = 3.2  # rows above the first SM, for the whole GPU
+_KERNEL_ROWS = 1.4  # more, for embedded kernels
 _MARGIN = {"l": 136, "r": 16, "t": 4, "b": 40}
 
 
@@ -32,10 +33,12 @@ def gantt(title: str, run: Breakdown, excerpt: Excerpt, head: Overview, colours:
     lanes, per_sm = run.lanes, len(excerpt.lanes)
     drawn = bars(lanes, excerpt, BINS if len(excerpt.spans(lanes)) > MOST_SPANS else None)
     rows = np.arange(len(excerpt.sms) * per_sm)
-    tops = rows + 0.4 * (rows // per_sm)
+    tops = rows + 0.4 * (rows // per_sm) + _KERNEL_ROWS * bool(lanes.kernel_labels)
     figure = _frame(excerpt, _ROW_PX * (tops[-1] + 1 + _HEAD))
     _add_rows(figure, excerpt, tops, head.peak_gb_s)
-    _add_operators(figure, lanes, excerpt, head.operators, colours)
+    _add_operators(figure, lanes, excerpt, head.operators, colours, -_HEAD)
+    if lanes.kernel_labels:
+        _add_operators(figure, lanes, excerpt, head.kernels, colours, 0)
     _add_traffic(figure, excerpt, head)
     _add_work(figure, run, drawn, tops, colours)
     operators = np.union1d(drawn.work["owner"], head.operators["owner"])
@@ -91,10 +94,10 @@ def _frame(excerpt: Excerpt, height_px: float) -> go.Figure:
 def _add_rows(figure: go.Figure, excerpt: Excerpt, tops: Array, peak_gb_s: float) -> None:
     """Their names and backgrounds."""
     names = [LANES[lane].name for lane in excerpt.lanes] * len(excerpt.sms)
+    head = {0.4 - _HEAD: "operator", -1.3: f"all SMs move<br>0 to {peak_gb_s:,.0f} GB/s"}
+    head |= {0.4: KERNELS} if tops[0] else {}
     figure.update_yaxes(
-        range=[tops[-1] + 1, -_HEAD],
-        tickvals=[0.4 - _HEAD, -1.3, *(tops + _WORK / 2)],
-        ticktext=["operator", f"all SMs move<br>0 to {peak_gb_s:,.0f} GB/s", *names],
+        range=[tops[-1] + 1, -_HEAD], tickvals=[*head, *(tops + _WORK / 2)], ticktext=[*head.values(), *names]
     )
     wash = {"type": "rect", "xref": "paper", "x0": 0, "x1": 1, "layer": "below", "line_width": 0}
     margin = {"xref": "paper", "x": 0, "xanchor": "left", "xshift": -_MARGIN["l"], "showarrow": False}
@@ -106,16 +109,16 @@ def _add_rows(figure: go.Figure, excerpt: Excerpt, tops: Array, peak_gb_s: float
 
 
 def _add_operators(
-    figure: go.Figure, lanes: Lanes, excerpt: Excerpt, strip: Array, colours: Mapping[str, str]
+    figure: go.Figure, lanes: Lanes, excerpt: Excerpt, strip: Array, colours: Mapping[str, str], top: float
 ) -> None:
     names = [lanes.operators[operator] for operator in strip["owner"]]
     texts, paint = [html.escape(name, quote=False) for name in names], [colours[name] for name in names]
-    _add_bars(figure, strip, np.full(len(strip), -_HEAD), np.full(len(strip), 0.8), paint, texts)
+    _add_bars(figure, strip, np.full(len(strip), top), np.full(len(strip), 0.8), paint, texts)
     room = (strip["end_ns"] - strip["start_ns"]) / excerpt.length_ns * _LETTERS_ACROSS
     fits = room > [len(name) + 0.5 for name in names]
     middles = (strip["start_ns"] + strip["end_ns"])[fits] / 2e3
     words = {"mode": "text", "text": np.array(texts)[fits], "textfont": {"color": "white"}}
-    figure.add_scatter(x=middles, y=np.full(len(middles), 0.4 - _HEAD), hoverinfo="skip", **words)
+    figure.add_scatter(x=middles, y=np.full(len(middles), top + 0.4), hoverinfo="skip", **words)
 
 
 def _add_traffic(figure: go.Figure, excerpt: Excerpt, head: Overview) -> None:

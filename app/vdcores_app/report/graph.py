@@ -12,6 +12,7 @@ from vdcores.formats.scenario import Scenario
 from vdcores_app import figures
 from vdcores_app.charts import operators
 from vdcores_app.report.page import Block, Picture
+from vdcores_app.report.repeat import is_rebuildable
 
 _TITLE = "The graph"
 _MOST_EDGES = 1_000  # beyond this the layout is slow, and the picture is a tangle
@@ -21,6 +22,10 @@ _GRAPHVIZ = threading.Lock()  # it keeps its state in globals
 
 def graph_picture(run: Run, colours: Mapping[str, str]) -> Block:
     """Or why there is none."""
+    if not is_rebuildable(run):
+        return Block(
+            _TITLE, note="The graph of this run cannot be rebuilt: it was written in Python.", half=True
+        )
     try:
         network = operators.operator_graph(Scenario.from_document(run.scenario).graph())
     except InputError as error:

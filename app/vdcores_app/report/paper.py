@@ -23,7 +23,7 @@ from vdcores.analysis.profile import Lane, Lanes
 from vdcores.analysis.trace import Cause
 from vdcores.graph.tensor import Array
 from vdcores_app import figures
-from vdcores_app.charts.legend import LANES
+from vdcores_app.charts.legend import KERNELS, LANES
 from vdcores_app.report import captions
 from vdcores_app.report.bars import bars, busy_shares, overviews
 from vdcores_app.report.selection import Excerpt, Selection
@@ -104,7 +104,9 @@ def _figure(runs: Sequence[Breakdown], selection: Selection) -> Figure:
         sheet.write(title, weight="bold", color=_INK)
         sheet.write(figures.source(run.run.summary), color=_INK)
         sheet.depth += _GAP
-        _operators(sheet, run.lanes, head.operators)
+        _operators(sheet, run.lanes, head.operators, "operator")
+        if run.lanes.kernel_labels:
+            _operators(sheet, run.lanes, head.kernels, KERNELS)
         _traffic(sheet, head.gb_s / 1e3, head.peak_gb_s / 1e3)
         axes = _bands(sheet, run.lanes) if banded else _rows(sheet, run.lanes, bins)
         sheet.depth += _GAP
@@ -118,9 +120,9 @@ def _figure(runs: Sequence[Breakdown], selection: Selection) -> Figure:
     return sheet.finished()
 
 
-def _operators(sheet: _Sheet, lanes: Lanes, strip: Array) -> None:
+def _operators(sheet: _Sheet, lanes: Lanes, strip: Array, title: str) -> None:
     axes = sheet.add(_STRIP)
-    _label(axes, "operator")
+    _label(axes, title)
     for part, colour in (strip[::2], "#d5dae2"), (strip[1::2], "#eceff3"):
         _boxes(axes, part, 0, 1, colour)
     for bar in strip:

@@ -7,6 +7,7 @@ from typing import Any
 
 from vdcores.analysis.run import Run, flat_settings
 from vdcores.formats.load import builtin_names, load
+from vdcores.formats.scenario import FORMS
 from vdcores.settings import Settings
 from vdcores.sweep import Sweep
 from vdcores_app import figures
@@ -14,6 +15,11 @@ from vdcores_app.report.formats import file_name
 from vdcores_app.report.page import Commands
 
 _MOST_FILE_BYTES = 1_000_000
+
+
+def is_rebuildable(run: Run) -> bool:
+    """A graph built in Python may hold code, so its run keeps only its name and settings."""
+    return not run.scenario.keys().isdisjoint(FORMS)
 
 
 class _Script:
@@ -26,6 +32,11 @@ class _Script:
         self.lines.append(shlex.join(["vdcores", *words]))
 
     def add_run(self, run: Run, out: str) -> None:
+        if not is_rebuildable(run):
+            self.notes.append(
+                f"{out} comes from a graph built in Python: run that program, and save its run."
+            )
+            return
         options = ["--backend", run.summary.backend, *["--check"] * run.summary.checked, "--out", out]
         self.add("run", *self.workload(run.scenario), *options)
 

@@ -63,7 +63,13 @@ class Excerpt:
     def spans(self, lanes: Lanes) -> Array:
         """The numbers, in the columns, of the chosen spans that are busy in the window."""
         chosen = np.concatenate([np.arange(row.start, row.stop) for row in self.rows(lanes)])
+        chosen = chosen[~lanes.in_kernels[chosen]]
         return chosen[self.touches(lanes.columns["start_ns"][chosen], lanes.columns["end_ns"][chosen])]
+
+    def kernels(self, lanes: Lanes) -> Array:
+        """The same for embedded kernels, which belong to no SM or lane."""
+        rows = lanes.kernels
+        return rows[self.touches(lanes.columns["start_ns"][rows], lanes.columns["end_ns"][rows])]
 
     def whole_gpu(self, lanes: Lanes) -> Lanes:
         """Every SM's work, cut to the window and timed from its start, for the curves over time."""

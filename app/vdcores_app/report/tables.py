@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import BinaryIO
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
@@ -25,11 +26,13 @@ _FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 
 
 def span_table(breakdown: Breakdown, selection: Selection) -> pa.Table:
-    """By SM, lane and start. A span that reaches into the window is kept whole."""
+    """Embedded kernels, then by SM, lane and start. A span that reaches into the window is kept whole."""
     lanes, run = breakdown.lanes, breakdown.run
-    chosen = selection.settled([lanes]).spans(lanes)
+    excerpt = selection.settled([lanes])
+    chosen = np.append(excerpt.kernels(lanes), excerpt.spans(lanes))
     spans = {name: column[chosen] for name, column in lanes.columns.items()}
-    columns = {"sm": spans["sm"], "lane": _named(spans["lane"], list(map(key, Lane)))}
+    lane = np.where(lanes.in_kernels[chosen], len(Lane), spans["lane"])
+    columns = {"sm": spans["sm"], "lane": _named(lane, [*map(key, Lane), "kernel"])}
     for name in ("operator", "opcode", "tensor"):
         columns[name] = _named(spans["label"], [getattr(label, name) for label in run.trace.labels])
     columns |= {name: spans[name] for name in _NUMBERS}

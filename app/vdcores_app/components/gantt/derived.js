@@ -23,6 +23,7 @@ function paintOverlap(trace, band, view, paint) {
   const colours = [ALONE, OVERLAPPED].map(toRgb);
   const [first, stop] = spansBetween(trace, band.row, view.from, view.to);
   for (let span = first, passed = 0; span < stop; span++) {
+    if (!inBand(trace, band, span)) continue;
     for (let time = trace.start[span], end = endOf(trace, span); time < end; ) {
       while (edges[passed] <= time) passed++;
       const until = Math.min(end, edges[passed] ?? end);

@@ -161,7 +161,7 @@ function nameSpans(pen, scene, band) {
   if (!band.strip || band.trackHeight < 10 || band.row.longestBusy < shortest) return;
   const [first, stop] = spansBetween(trace, band.row, view.from, view.to);
   for (let span = first; span < stop; span++) {
-    if (trace.busy[span] < shortest) continue;
+    if (trace.busy[span] < shortest || !inBand(trace, band, span)) continue;
     const left = xOf(scene, trace.start[span]);
     const room = xOf(scene, endOf(trace, span)) - left - 6;
     const y = band.top + (trace.track[span] + 0.5) * band.trackHeight;

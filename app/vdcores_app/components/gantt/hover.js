@@ -25,6 +25,7 @@ function spanAt(scene, band, x, y) {
   let busy, waiting;
   const [first, stop] = spansBetween(trace, band.row, time - nearest, time + nearest);
   for (let span = first; span < stop; span++) {
+    if (!inBand(trace, band, span)) continue;
     const start = trace.start[span];
     const distance = Math.max(start - time, time - start - trace.busy[span], 0);
     if (distance <= nearest && (!band.strip || trace.track[span] === track)) [busy, nearest] = [span, distance];
@@ -36,6 +37,8 @@ function spanAt(scene, band, x, y) {
 function describeSpan(trace, span) {
   const { operator, opcode, tensor } = trace.labels[trace.label[span]];
   const start = trace.start[span];
+  const busy = `${formatTime(trace.busy[span])}, from ${formatTime(start)} to ${formatTime(endOf(trace, span))}`;
+  if (trace.isKernel[trace.label[span]]) return cells(trace.operators[operator], [["runs as", coreOf(trace, span)], ["busy", busy]]);
   const waits = [
     [trace.first_wait[span], trace.first_cause[span]],
     [trace.second_wait[span], trace.second_cause[span]],
@@ -49,12 +52,13 @@ function describeSpan(trace, span) {
     ["core", coreOf(trace, span)],
     ["layer", trace.looped.has(operator) && `${trace.iteration[span]}`],
     ["moves", tensor && `${formatBytes(trace.bytes[span])} of ${tensor.replace("{layer}", trace.iteration[span])}`],
-    ["busy", `${formatTime(trace.busy[span])}, from ${formatTime(start)} to ${formatTime(start + trace.busy[span])}`],
+    ["busy", busy],
     ...(waits.length ? waits.map((wait) => ["waited", waitKey(wait)]) : [["waited", "for nothing"]]),
   ]);
 }
 
 function coreOf(trace, span) {
+  if (trace.isKernel[trace.label[span]]) return "an embedded kernel";
   const { sm, lane } = placeOf(trace, span);
   return `${trace.lanes[lane].name} on SM ${sm}`;
 }

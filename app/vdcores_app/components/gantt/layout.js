@@ -34,6 +34,9 @@ function layOut(trace, options, guest) {
     layout.height += HEADING_HEIGHT;
   };
   if (options.path) add({ lane: PATH, name: "critical path", tracks: 1, trackHeight: 16, strip: 0 }, 3);
+  if (trace.kernels.length) {
+    add({ lane: KERNELS, name: "embedded kernels", row: rowOf(trace, 0, COMPUTE), tracks: 1, trackHeight: 22, strip: 1 }, 3);
+  }
   const chosen = smsShown(trace, options);
   const sms = [...new Set([...chosen, guest ?? chosen[0]])];
   const lanes = [TILES, OPERANDS, COMPUTE, ...(options.overlap ? [OVERLAP] : []), STORE];

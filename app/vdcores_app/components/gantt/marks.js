@@ -28,8 +28,9 @@ function drawRange(pen, scene) {
 }
 
 // Nothing, if the span's SM is not shown.
-function boundsOf({ trace, bandOfRow, view, width }, span) {
-  const band = bandOfRow.get(placeOf(trace, span).row);
+function boundsOf({ trace, layout, bandOfRow, view, width }, span) {
+  const embedded = trace.isKernel[trace.label[span]];
+  const band = embedded ? layout.bands.find(({ lane }) => lane === KERNELS) : bandOfRow.get(placeOf(trace, span).row);
   if (!band) return undefined;
   const scale = width / (view.to - view.from);
   const left = GUTTER + (trace.start[span] - view.from) * scale;

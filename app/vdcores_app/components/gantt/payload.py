@@ -33,6 +33,7 @@ def encode(lanes: Lanes, labels: Sequence[Label]) -> bytes:
         "duration": lanes.duration_ns,
         "operators": [{"name": name} for name in operators],
         "looped": np.flatnonzero(np.bincount(lanes.columns["operator"], lanes.columns["iteration"])).tolist(),
+        "kernels": lanes.kernel_labels,
         "labelled": np.bincount(lanes.columns["label"], minlength=len(labels)).tolist(),
         "labels": [
             {"operator": operators[label.operator], "opcode": label.opcode, "tensor": label.tensor}
@@ -68,7 +69,7 @@ def _span_columns(lanes: Lanes) -> dict[str, Array]:
 
 def _overview_columns(lanes: Lanes) -> dict[str, Array]:
     bins = int(np.clip(lanes.duration_ns // _TIMER_STEP_NS, 256, _MOST_BINS))
-    whole_gpu = activity(lanes, bins)
+    whole_gpu = activity(lanes.micro_ops, bins)
     leader, leader_pass = leading_operators(lanes, bins, min(_BLUR_NS, lanes.duration_ns // 100))
     return {
         "loading_gb_s": np.rint(whole_gpu.gb_s[Lane.TILES] + whole_gpu.gb_s[Lane.OPERANDS]),

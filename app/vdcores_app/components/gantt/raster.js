@@ -34,10 +34,11 @@ function coverSpans(sums, { trace, view, width }, band, palette) {
   const { tracks } = band;
   const { from } = view;
   const scale = width / (view.to - from);
-  const work = palette.work(band.lane);
+  const work = palette.work(band.lane === KERNELS ? COMPUTE : band.lane);
   const withWaits = band.strip > 0 || palette.waitsLead;
   const [first, stop] = spansBetween(trace, band.row, from, view.to);
   for (let span = first; span < stop; span++) {
+    if (!inBand(trace, band, span)) continue;
     const left = (start[span] - from) * scale;
     cover(sums, tracks > 1 ? track[span] : 0, width, left, left + busy[span] * scale, work[label[span]]);
     if (!withWaits) continue;

@@ -1,6 +1,6 @@
 // Reads the bytes of payload.py. Times are nanoseconds, and a span is an index into the columns.
 
-const [TILES, OPERANDS, COMPUTE, STORE, OVERLAP, PATH] = [0, 1, 2, 3, 4, 5];
+const [TILES, OPERANDS, COMPUTE, STORE, OVERLAP, PATH, KERNELS] = [0, 1, 2, 3, 4, 5, 6];
 const CORE_LANES = 4;
 
 async function readTrace(bytes) {
@@ -18,6 +18,8 @@ async function readTrace(bytes) {
   for (const count of trace.row_spans) trace.rows.push(readRow(trace, trace.rows.at(-1)?.stop ?? 0, count));
   trace.track = new Uint16Array(trace.busy.length);
   trace.looped = new Set(trace.looped);
+  trace.isKernel = new Uint8Array(trace.labels.length);
+  for (const label of trace.kernels) trace.isKernel[label] = 1;
   trace.mostGbS = trace.loading_gb_s.reduce((most, value) => Math.max(most, value), 1);
   return trace;
 }
@@ -55,6 +57,11 @@ function placeOf(trace, span) {
 
 function endOf(trace, span) {
   return trace.start[span] + trace.busy[span];
+}
+
+// An embedded kernel has a span in every SM's compute row, and is drawn once, in a band of its own.
+function inBand(trace, band, span) {
+  return trace.isKernel[trace.label[span]] === +(band.lane === KERNELS);
 }
 
 function operatorOf(trace, span) {
