@@ -1,0 +1,51 @@
+"""`torch.compile(model, backend="vdcores")`, for inference.
+
+`partition` cuts Dynamo's graph into segments of micro-ops and the nodes that PyTorch keeps, by the `rules`
+and `patterns`. `runtime` loads the segments for a module's weights, and `replay` makes a call one CUDA graph.
+"""
+
+import warnings
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+
+from vdcores.errors import InputError
+from vdcores.settings import Settings
+from vdcores.torch_backend.partition import partition
+from vdcores.torch_backend.runtime import Runtime, synchronize
+from vdcores.torch_backend.summary import Summary
+
+__all__ = ["Summary", "backend", "summaries", "synchronize"]
+
+_summaries: deque[Summary] = deque(maxlen=256)
+
+
+def backend(
+    module: torch.fx.GraphModule,
+    example_inputs: Sequence[Any],
+    options: Mapping[str, object] | None = None,
+    mode: str | None = None,
+) -> Callable[..., Any]:
+    """`options` are the engine's settings."""
+    if mode:
+        raise InputError(f"mode='{mode}' is for PyTorch's own back end; leave it out, or use options")
+    settings = Settings().updated(options or {})
+    plan = partition(module, example_inputs, settings)
+    _summaries.append(plan.summary)
+    if plan.segments:
+        return Runtime(module, plan, settings)
+    if reason := next((op.reason for op in plan.summary.embedded if op.op == "linear"), None):
+        warnings.warn(f"vdcores leaves this whole graph to PyTorch: {reason}", stacklevel=2)
+    return module.forward
+
+
+def summaries() -> list[Summary]:
+    """What became of each graph that was compiled lately, oldest first. A graph break makes several."""
+    return list(_summaries)
+
+
+# An installed package has an entry point, which Dynamo registers itself and refuses to have twice.
+if "vdcores" not in torch.compiler.list_backends():
+    torch._dynamo.register_backend(backend, name="vdcores")

@@ -1,0 +1,130 @@
+"""Calling a partitioned graph. Dynamo passes the weights with every call, and they may be any module's."""
+
+import threading
+import weakref
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch.fx import GraphModule
+
+from vdcores.api.arrays import Kind
+from vdcores.api.compiled import Compiled
+from vdcores.api.weights import ArrayWeights
+from vdcores.settings import Settings
+from vdcores.torch_backend.partition import Plan
+from vdcores.torch_backend.replay import Replay, rehearse
+from vdcores.torch_backend.segment import Segment
+from vdcores.torch_backend.watch import Watch
+
+_open: weakref.WeakSet[Compiled] = weakref.WeakSet()
+
+
+def synchronize() -> None:
+    """Waits for every compiled model's calls. Raises RunError if one got stuck."""
+    for compiled in list(_open):
+        compiled.wait()
+
+
+class Loaded:
+    """A segment with one module's weights, which are read again once they have changed."""
+
+    def __init__(self, segment: Segment, settings: Settings) -> None:
+        self.segment, self._settings, self._watch = segment, settings, Watch()
+        self.compiled: Compiled | None = None
+        self._places = [place for _, place, _ in segment.weights]
+
+    def __call__(self, *operands: torch.Tensor) -> list[torch.Tensor]:
+        segment, count = self.segment, len(self.segment.inputs)
+        weights = operands[count:]
+        if not (self.compiled and self._watch.is_current(weights)):
+            self.compiled = self._watch.renewed(weights, lambda: self._load(weights))
+        pairs = zip(segment.inputs, operands, strict=False)
+        results = self.compiled(**{x.name: given.expand(full).reshape(x.shape) for (x, full), given in pairs})
+        return [results[name].as_strided(shape, strides) for name, shape, strides in segment.outputs]
+
+    def is_current(self, arguments: Sequence[Any]) -> bool:
+        """Given the whole graph's arguments. It also reports an earlier step that got stuck."""
+        if self.compiled:
+            self.compiled.raise_if_stuck()
+        return self._watch.is_current([arguments[place] for place in self._places])
+
+    def _load(self, weights: Sequence[torch.Tensor]) -> Compiled:
+        old, self.compiled = self.compiled, None
+        if old:
+            old.close()
+        segment, index = self.segment, self.segment.device.index
+        pairs = zip(segment.weights, weights, strict=True)
+        arrays = {name: w.detach().T if turned else w.detach() for (name, _, turned), w in pairs}
+        on_gpu = segment.device.type == "cuda"
+        source, kind = (
+            ArrayWeights(arrays, segment.graph, index or 0),
+            Kind("torch", index if on_gpu else None),
+        )
+        compiled = Compiled(
+            segment.graph, source, self._settings, "cuda" if on_gpu else "sim", index or 0, kind
+        )
+        _open.add(compiled)
+        return compiled
+
+
+class _Instance:
+    """The graph for one module. Once calls have settled they are recorded, if they can be, and replayed."""
+
+    def __init__(self, plan: Plan, settings: Settings, guards: list[weakref.ref[torch.Tensor]]) -> None:
+        self._segments = [Loaded(segment, settings) for segment in plan.segments]
+        self._forward, self._guards, self._lock = plan.module.forward, guards, threading.Lock()
+        self._replay: Replay | None = None
+        self._can_record = _can_record(plan, settings)
+        self._calls, self._patience = 0, 1
+
+    def __call__(self, arguments: Sequence[Any]) -> Sequence[Any]:
+        with self._lock:
+            if not self._can_record:
+                return self._run(*arguments)
+            current = all(segment.is_current(arguments) for segment in self._segments)
+            if self._replay and current and self._replay.fits(arguments):
+                return self._replay(arguments)
+            if self._replay:
+                self._replay.close()
+                self._replay, self._patience = None, 2 * self._patience  # or it might be recorded every time
+                self._calls = 0
+            self._calls = self._calls + 1 if current else 0
+            return self._record(arguments) if self._calls >= self._patience else self._run(*arguments)
+
+    def _run(self, *arguments: Any) -> Sequence[Any]:
+        return self._forward(self._segments, *arguments)
+
+    def _record(self, arguments: Sequence[Any]) -> Sequence[Any]:
+        results, written = rehearse(self._run, arguments)
+        if written is not None:
+            weights = {place for loaded in self._segments for _, place, _ in loaded.segment.weights}
+            steps = [segment.compiled for segment in self._segments if segment.compiled]
+            self._replay = Replay.recorded(self._run, arguments, steps, written, weights)
+        self._can_record = self._replay is not None
+        return results
+
+
+def _can_record(plan: Plan, settings: Settings) -> bool:
+    nested = any(isinstance(node.target, torch._ops.HigherOrderOperator) for node in plan.module.graph.nodes)
+    on_gpu = all(segment.device.type == "cuda" for segment in plan.segments)
+    return on_gpu and plan.static and not nested and settings.mode != "kernels"
+
+
+class Runtime:
+    def __init__(self, original: GraphModule, plan: Plan, settings: Settings) -> None:
+        self._original, self._plan, self._settings = original, plan, settings
+        self._places = sorted({place for segment in plan.segments for _, place, _ in segment.weights})
+        self._on_gpu = any(segment.device.type == "cuda" for segment in plan.segments)
+        self._instances: dict[tuple[int, ...], _Instance] = {}
+
+    def __call__(self, *arguments: Any) -> Sequence[Any]:
+        if self._on_gpu and torch.cuda.is_current_stream_capturing():  # its replays would check no weights
+            return self._original.forward(*arguments)
+        key = tuple([id(arguments[place]) for place in self._places])
+        return (self._instances.get(key) or self._instance(key, arguments))(arguments)
+
+    def _instance(self, key: tuple[int, ...], arguments: Sequence[Any]) -> _Instance:
+        """It lives as long as its weights do."""
+        guards = [weakref.ref(arguments[at], lambda _: self._instances.pop(key, None)) for at in self._places]
+        return self._instances.setdefault(key, _Instance(self._plan, self._settings, guards))

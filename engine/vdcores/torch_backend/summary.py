@@ -1,0 +1,30 @@
+"""Which of a graph's ops became micro-ops, and why the others did not."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Placed:
+    node: str  # its name in Dynamo's graph
+    op: str
+    reason: str = ""  # for which PyTorch keeps it
+
+
+@dataclass(frozen=True)
+class Summary:
+    """Views move no data, and are not listed."""
+
+    micro_ops: tuple[Placed, ...]
+    embedded: tuple[Placed, ...]
+    launches: int  # of the engine, in one call
+
+    def __str__(self) -> str:
+        lines = [
+            f"{len(self.micro_ops)} ops are micro-ops, in {self.launches} launches of the engine; "
+            f"{len(self.embedded)} are embedded"
+        ]
+        for where, ops in ("micro-op", self.micro_ops), ("embedded", self.embedded):
+            for (op, reason), count in Counter((placed.op, placed.reason) for placed in ops).items():
+                lines.append(f"  {where}  {count:3} {op}" + f": {reason}" * bool(reason))
+        return "\n".join(lines)

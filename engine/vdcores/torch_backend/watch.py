@@ -1,0 +1,63 @@
+"""Noticing that a weight was changed after the engine took its copy.
+
+A tensor's version counter misses writes through `.data`, and inference tensors have none. So each weight's
+storage is marked copy-on-write, with no other owner. PyTorch lifts the mark, and copies nothing, as soon as
+anything asks for write access to that memory through any tensor.
+"""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import TypeVar
+from weakref import WeakKeyDictionary, WeakSet
+
+import torch
+
+T = TypeVar("T")
+
+_is_marked = torch._C._is_cow_tensor
+_watches: WeakKeyDictionary[torch.UntypedStorage, WeakSet["Watch"]] = WeakKeyDictionary()
+
+
+def places(tensors: Sequence[torch.Tensor]) -> list[int]:
+    """Where they lie. Unlike `data_ptr`, this asks for no write access."""
+    return [*map(torch._C._data_address, tensors), *map(torch.Tensor.storage_offset, tensors)]
+
+
+def can_watch(weight: torch.Tensor) -> bool:
+    """Memory that was mapped from a file or taken from another library cannot be marked."""
+    _tell_watches(weight)
+    _mark(weight)
+    return _is_marked(weight)
+
+
+class Watch:
+    def __init__(self) -> None:
+        self.stale = True
+        self._places: list[int] = []
+
+    def is_current(self, weights: Sequence[torch.Tensor]) -> bool:
+        return not self.stale and all(map(_is_marked, weights)) and places(weights) == self._places
+
+    def renewed(self, weights: Sequence[torch.Tensor], read: Callable[[], T]) -> T:
+        """Calls `read`, which may lift the marks but writes nothing, and watches from then on."""
+        self.stale = True
+        for weight in weights:
+            _tell_watches(weight)
+        result = read()
+        for weight in weights:
+            _mark(weight)
+            _watches.setdefault(weight.untyped_storage(), WeakSet()).add(self)
+        self.stale, self._places = False, places(weights)
+        return result
+
+
+def _tell_watches(weight: torch.Tensor) -> None:
+    """Before a lifted mark is put back, since they would not see it afterwards."""
+    if not _is_marked(weight):
+        for watch in _watches.pop(weight.untyped_storage(), ()):
+            watch.stale = True
+
+
+def _mark(weight: torch.Tensor) -> None:
+    with suppress(RuntimeError):
+        torch._lazy_clone(weight.detach())
