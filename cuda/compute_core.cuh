@@ -8,6 +8,7 @@ struct Pass : Op {};
 
 struct ComputeCore : Core {
   Cursor slot_at;
+  const Slots slots{launch};
   u32 reached = stamp();
 
   DEVICE void run() {
@@ -37,19 +38,19 @@ struct ComputeCore : Core {
     u32 turn = in.flags & FLAG_FIRST ? stamp() : reached, start = turn;
     if (left) start = wait_for_tile(turn);
     op.begin();
-    while (left) {
+    for (const bool any = left; any;) {
       const u32 bytes = min(left, in.tile_bytes);
       const Cursor taken = slot_at;
-      slot_at.advance(launch.slots);
+      slot_at.advance(slots.count);
       const bool next_is_there = filled(slot_at.index).peek(slot_at.parity);
-      op.tile({slot(taken), bytes});
+      op.tile({slots[taken], bytes});
       warp_arrives(emptied(taken.index));
       left -= bytes;
       if (TILE_BY_TILE && !left && flags & FLAG_MORE) pc++, left = code[pc].bytes, flags = code[pc].flags;
+      if (left) end_micro_op(op.leads, turn, start), start = turn = reached;
+      if (__builtin_expect(__all_sync(ALL_LANES, next_is_there && left), 1)) continue;
       if (!left) break;
-      end_micro_op(op.leads, turn, start);
-      start = turn = reached;
-      if (!__all_sync(ALL_LANES, next_is_there)) start = wait_for_tile(turn);
+      start = wait_for_tile(turn);
     }
     if (Routine::LATE && in.flags & FLAG_FIRST) wait_for_frame();
     op.finish();

@@ -6,6 +6,10 @@
 // A stream that is not in shared memory is kept this many instructions ahead in the caches.
 constexpr int PREFETCHED = 16;
 
+// A word of a result that other tasks wait for, until it is stored. Such results have two buffers, which steps
+// take in turn, and each step blanks the other.
+constexpr u32 BLANK = 0xffffffff;
+
 DEVICE u32 stamp() { return TRACE ? now_ns() : 0; }
 
 DEVICE void loop(const Instruction& in, u32& pc, u32& iteration) {
@@ -18,6 +22,7 @@ struct Core : Sm {
   const Instruction* code;  // indexed by pc
   u32 pc, iteration;
   uint4* record;  // the next of this stream's trace: (reached, turn, start, end)
+  u32 buffers;    // where this step's table of them starts
   u32 gate_parity = 0;
   Cursor frame_at;
 
@@ -34,7 +39,7 @@ struct Core : Sm {
     }
   }
 
-  DEVICE u8* buffer(u32 number) const { return reinterpret_cast<u8*>(__ldg(launch.buffers + number)); }
+  DEVICE u8* buffer(u32 number) const { return reinterpret_cast<u8*>(__ldg(launch.buffers + (buffers + number))); }
   DEVICE u32 read_register(u32 number) const { return number ? __ldg(launch.registers + number) : 0; }
   DEVICE u8* base(const Instruction& in, u32 pass) const {
     return buffer(in.buffer) + (in.offset + u64(pass) * in.loop_stride) * ADDRESS_UNIT;
@@ -71,19 +76,3 @@ struct Core : Sm {
 };
 
 DEVICE u32 frame_pitch(u32 row_bytes) { return (row_bytes + 127) / 128 * 128 + 64; }
-
-// A move of several rows numbers its vectors of 8 bytes row by row, and a lane takes every 32nd.
-struct RowWalk {
-  u32 width, row, column, rows_a_step, columns_a_step;
-
-  DEVICE RowWalk(const Instruction& in, u32 first) : width(in.bytes / 8) {
-    row = first / width, column = first - row * width;
-    rows_a_step = 32 / width, columns_a_step = 32 - rows_a_step * width;
-  }
-  // Returns whether it passed one row's end more than every step does.
-  DEVICE bool step() {
-    const bool wraps = column + columns_a_step >= width;
-    row += rows_a_step + wraps, column += columns_a_step - (wraps ? width : 0);
-    return wraps;
-  }
-};

@@ -28,12 +28,15 @@ extern "C" __global__ __launch_bounds__(32 * WARPS, 1) void engine(const __grid_
   uint4* record = TRACE ? launch.trace + __ldg(launch.trace_starts + blockIdx.x * STREAMS + stream) : nullptr;
   const Sm sm{launch};
   if (32 * threadIdx.x < launch.register_count) prefetch_to_l1(launch.registers + 32 * threadIdx.x);
+  // Each block draws a ticket, so the turn changes with every launch, even one that a CUDA graph replays.
+  if (threadIdx.x == blockDim.x - 1)
+    sm.turn() = launch.tickets && atomicInc(launch.tickets, 2 * gridDim.x - 1) >= gridDim.x;
   sm.init_barriers();
   const Instruction* code =
       CACHE_CODE ? cache_code(launch, __ldg(starts), __ldg(starts + STREAMS)) : launch.code;
   __syncthreads();
 
-  const Core core{sm, u32(warp), code, pc, launch.iteration, record};
+  const Core core{sm, u32(warp), code, pc, launch.iteration, record, sm.turn() * launch.buffer_count};
   if (stream == STREAM_STORE) return StoreCore{core}.run();
   if (stream == STREAM_COMPUTE) ComputeCore{core}.run();
   else if (stream == STREAM_OPERANDS) OperandFlow{core}.run();

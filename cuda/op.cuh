@@ -25,6 +25,7 @@ struct Tile {
 struct Scratch {
   u8* data;
   int warp;
+  u32 thread;
 };
 
 struct Op {
@@ -35,6 +36,7 @@ struct Op {
   const Launch& launch;
   int rows;  // of the first result; a constant once the op is inlined
   int warp;
+  int thread = thread_afresh(), lane = thread & 31;
   bool leads = warp == 0;  // whether the trace has this warp's times for the last tile
 
   template <class T>
@@ -42,31 +44,31 @@ struct Op {
     return {reinterpret_cast<T*>(frame + in.operand_frame[number] * FRAME_UNIT), rows,
             in.operand_columns[number]};
   }
-  DEVICE Scratch scratch() const { return {frame + in.frame * FRAME_UNIT, warp}; }
+  DEVICE Scratch scratch() const { return {frame + in.frame * FRAME_UNIT, warp, u32(thread)}; }
   DEVICE int first_column() const { return in.offset; }  // of the result, in the whole tensor
   DEVICE int index(int at) const { return __ldg(launch.registers + in.index + at); }  // from its Index on
+
+  // Calls f(row, column) once for each element, spread over the compute threads.
+  template <class F>
+  DEVICE void for_each(int rows, int columns, F f) const {
+    if (rows >= ROWS_BY_WARP) {
+#pragma unroll 1
+      for (int row = warp; row < rows; row += COMPUTE_WARPS) {
+#pragma unroll 2
+        for (int column = lane; column < columns; column += 32) f(row, column);
+      }
+      return;
+    }
+#pragma unroll 1
+    for (int column = thread; column < columns; column += COMPUTE_THREADS) {
+      for (int row = 0; row < rows; row++) f(row, column);
+    }
+  }
 
   DEVICE void begin() {}
   DEVICE void tile(Tile) {}
   DEVICE void finish() {}
 };
-
-// Calls f(row, column) once for each element, spread over the compute threads.
-template <class F>
-DEVICE void for_each(int rows, int columns, F f) {
-  if (rows >= ROWS_BY_WARP) {
-#pragma unroll 1
-    for (int row = threadIdx.x / 32; row < rows; row += COMPUTE_WARPS) {
-#pragma unroll 2
-      for (int column = lane_id(); column < columns; column += 32) f(row, column);
-    }
-    return;
-  }
-#pragma unroll 1
-  for (int column = threadIdx.x; column < columns; column += COMPUTE_THREADS) {
-    for (int row = 0; row < rows; row++) f(row, column);
-  }
-}
 
 // Four neighbouring columns, from a multiple of 4.
 DEVICE float4 load4(const bf16* from) {

@@ -63,65 +63,64 @@ struct OperandFlow : Core {
     copy_parity ^= 1;
   }
 
-  // The vectors are cut into pieces of `in_flight` a lane, and the load's warps take them in turn.
   DEVICE void gather(const Instruction& in, const u8* from, u32 share) {
-    const u32 vectors = (MANY_ROWS ? in.rows : 1) * in.bytes / 8, piece = 32 * in.in_flight;
-    for (u32 at = share * piece; at < vectors; at += in.warps * piece) {
-      const u32 first = at + lane_id(), loads = min((vectors + 31 - first) / 32, u32(in.in_flight));
-      if (in.in_flight <= 4) poll<4>(in, from, first, loads);
-      else poll<MAX_PIECE_LOADS>(in, from, first, loads);
+    if (NARROW && in.flags & FLAG_NARROW) gather<uint2>(in, from, share);
+    else gather<uint4>(in, from, share);
+  }
+
+  // A strip is a vector for each lane. A piece is `in_flight` strips, along a row or down the rows, and the
+  // load's warps take the pieces in turn.
+  template <class Vector>
+  DEVICE void gather(const Instruction& in, const u8* from, u32 share) {
+    constexpr u32 STRIP = 32 * sizeof(Vector);
+    const bool down = MANY_ROWS && in.flags & FLAG_DOWN;
+    const u32 width = down ? STRIP : STRIP * in.in_flight, height = down ? in.in_flight : 1;
+    const u32 across = MANY_ROWS ? (in.bytes + width - 1) / width * width : in.bytes;
+    for (u32 row = 0, at = share * width;; at += in.warps * width) {
+      while (MANY_ROWS && at >= across) at -= across, row += height;
+      if (MANY_ROWS ? row >= in.rows : at >= across) return;
+      const u32 first = at + lane_id() * sizeof(Vector);
+      const u32 left = down ? (first < in.bytes) * (in.rows - row) : (in.bytes + STRIP - 1 - first) / STRIP;
+      const Piece piece{from + u64(row) * in.pitch + first,
+                        in_frame(in) + row * frame_pitch(in.bytes) + first,
+                        down ? in.pitch : STRIP, down ? frame_pitch(in.bytes) : STRIP,
+                        min(left, u32(in.in_flight)), in.opcode != OP_WAIT};
+      if (in.in_flight <= 4 && sizeof(Vector) == 16) poll<Vector, 4>(piece);
+      else poll<Vector, MAX_PIECE_LOADS>(piece);
     }
   }
 
-  // Where a lane's vectors are, in rows of some pitch.
-  struct Places {
-    u32 at, step, gap, wraps;  // `gap` is added to the steps whose bits are in `wraps`
-
-    DEVICE u32 take() {
-      const u32 taken = at;
-      at += step + (wraps & 1 ? gap : 0), wraps >>= 1;
-      return taken;
-    }
+  struct Piece {  // one lane's part of it
+    const u8* from;
+    u8* to;
+    u32 from_step, to_step, loads;
+    bool keeps;
   };
 
-  // Asks for all that is missing at once, and again for whatever came back with an old tag.
-  template <int LOADS>
-  DEVICE void poll(const Instruction& in, const u8* from, u32 first, u32 loads) {
-    Places words{16 * first, 16 * 32}, values{8 * first, 8 * 32};
-    if (MANY_ROWS) {
-      RowWalk walk(in, first);
-      auto places = [&](u32 size, u32 pitch) {
-        return Places{walk.row * pitch + walk.column * size,
-                      walk.rows_a_step * pitch + walk.columns_a_step * size, pitch - walk.width * size};
-      };
-      words = places(16, in.pitch), values = places(8, frame_pitch(in.bytes));
-#pragma unroll
-      for (int i = 0; i < LOADS; i++) words.wraps |= walk.step() << i;
-    }
-    const u32 tags = launch.tag * 0x10001;
-    u32 missing = (1 << loads) - 1, asked = missing;
+  // Asks for all that is missing at once, and again for whatever came back with a blank word.
+  template <class Vector, int LOADS>
+  DEVICE void poll(Piece piece) {
+    u32 missing = (1 << piece.loads) - 1;
     while (true) {
-      Places word = words, value = values;
-      if (MANY_ROWS) forget(word.at), forget(word.wraps);
-      uint4 v[LOADS];
+      Vector v[LOADS];
+      if (MANY_ROWS) forget(piece.from_step);
 #pragma unroll
-      for (int i = 0; i < LOADS; i++) {
-        const uint4* place = reinterpret_cast<const uint4*>(MANY_ROWS ? from + word.take() : from + word.at + 512 * i);
-        v[i] = asked >> i & 1 ? load_relaxed(place) : uint4{};
+      for (u32 i = 0; i < LOADS; i++) {
+        v[i] = {BLANK};
+        if (missing >> i & 1) v[i] = load_relaxed(reinterpret_cast<const Vector*>(piece.from + u64(i) * piece.from_step));
       }
-      if (MANY_ROWS) value.wraps = words.wraps, forget(value.at), forget(value.wraps);
+      if (MANY_ROWS) forget(piece.to_step);
 #pragma unroll
-      for (int i = 0; i < LOADS; i++) {
-        uint2* place = reinterpret_cast<uint2*>(in_frame(in) + value.take());
-        if (__byte_perm(v[i].x, v[i].y, 0x7632) == tags && __byte_perm(v[i].z, v[i].w, 0x7632) == tags) {
-          if (in.opcode != OP_WAIT)
-            *place = {__byte_perm(v[i].x, v[i].y, 0x5410), __byte_perm(v[i].z, v[i].w, 0x5410)};
-          missing &= ~(1 << i);
-        }
+      for (u32 i = 0; i < LOADS; i++) {
+        if (largest_word(v[i]) == BLANK) continue;
+        if (piece.keeps) *reinterpret_cast<Vector*>(piece.to + i * piece.to_step) = v[i];
+        missing &= ~(1 << i);
       }
       if (!__any_sync(ALL_LANES, missing) || gives_up(AWAIT_TAG)) return;
-      asked = X_GENTLE && LOADS > 4 && !__any_sync(ALL_LANES, missing != (1 << loads) - 1) ? missing & 1 : missing;
       start = stamp();  // polling is not busy time: the load starts with the trip that succeeds
     }
   }
+
+  static DEVICE u32 largest_word(uint2 v) { return max(v.x, v.y); }
+  static DEVICE u32 largest_word(uint4 v) { return max(max(v.x, v.y), max(v.z, v.w)); }
 };

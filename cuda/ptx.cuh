@@ -37,8 +37,11 @@ DEVICE u32 thread_afresh() {
 }
 DEVICE u32 shared_address(const void* pointer) { return u32(__cvta_generic_to_shared(pointer)); }
 
-// What follows from the value is worked out again from here, and not kept in registers across a loop.
+// What follows from the value is worked out from here on, and not kept in registers across a loop.
 DEVICE void forget(u32& value) { asm volatile("" : "+r"(value)); }
+
+// The same value in every lane, which the assembler cannot fetch again and so keeps in a register.
+DEVICE u32 pinned(u32 value) { return __shfl_sync(ALL_LANES, value, 0); }
 
 // As a branch over several values, this would become an index into local memory.
 DEVICE void flip_if(u32 condition, u32& value, u32 bits) {
@@ -163,7 +166,7 @@ DEVICE void prefetch_to_l2(const void* from, u32 bytes) {
   asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(from), "r"(bytes) : "memory");
 }
 
-// Each of the four words is read or written whole, and coherently across the GPU.
+// Each word of these is read or written whole, and coherently across the GPU.
 DEVICE uint4 load_relaxed(const uint4* from) {
   uint4 v;
   asm volatile("ld.relaxed.gpu.global.v4.u32 {%0, %1, %2, %3}, [%4];"
@@ -173,16 +176,20 @@ DEVICE uint4 load_relaxed(const uint4* from) {
   return v;
 }
 
-DEVICE u32 load_relaxed(const u8* word) {
-  u32 v;
-  asm volatile("ld.relaxed.gpu.global.u32 %0, [%1];" : "=r"(v) : "l"(word) : "memory");
+DEVICE uint2 load_relaxed(const uint2* from) {
+  uint2 v;
+  asm volatile("ld.relaxed.gpu.global.v2.u32 {%0, %1}, [%2];" : "=r"(v.x), "=r"(v.y) : "l"(from) : "memory");
   return v;
 }
 
-DEVICE void store_relaxed(uint4* to, uint4 v) {
-  asm volatile("st.relaxed.gpu.global.v4.u32 [%0], {%1, %2, %3, %4};" ::"l"(to), "r"(v.x), "r"(v.y), "r"(v.z),
-               "r"(v.w)
-               : "memory");
+DEVICE u32 load_relaxed(const u32* from) {
+  u32 v;
+  asm volatile("ld.relaxed.gpu.global.u32 %0, [%1];" : "=r"(v) : "l"(from) : "memory");
+  return v;
+}
+
+DEVICE void store_relaxed(uint2* to, uint2 v) {
+  asm volatile("st.relaxed.gpu.global.v2.u32 [%0], {%1, %2};" ::"l"(to), "r"(v.x), "r"(v.y) : "memory");
 }
 
 // Four 8 x 8 matrices of 16-bit values, in mma operand order. Lane l gives the address of row l % 8 of matrix

@@ -40,7 +40,7 @@ struct Exchange {
     static_assert(2 * sizeof(ByWarp) <= EXCHANGE_BYTES);
     ByWarp* shared_values = reinterpret_cast<ByWarp*>(scratch.data) + (half ^= 1);
     value = reduce_lanes(value, combine);
-    if (lane_id() == 0) shared_values->of[scratch.warp] = value;
+    if (scratch.thread % 32 == 0) shared_values->of[scratch.warp] = value;
     sync_compute_warps();
     ByWarp values = *shared_values;
 #pragma unroll
@@ -61,8 +61,6 @@ struct WarpSums {
   Scratch scratch;
   u32 parts, first = 0;  // first: item of the group
 
-  DEVICE u32 group_stop() const { return first + GROUP; }
-
   // One part's worth of padding puts neighbouring items in different banks.
   DEVICE float* part(u32 item, u32 number) const {
     return reinterpret_cast<float*>(scratch.data) + (item % (2 * GROUP) * (COMPUTE_WARPS + 1) + number) * WIDTH;
@@ -71,7 +69,7 @@ struct WarpSums {
   // One thread calls emit(item, index, sum) for each value of the group's items below `items`.
   template <class Emit>
   DEVICE void add_group(u32 items, Emit emit) {
-    const u32 mine = first + threadIdx.x / WIDTH, index = threadIdx.x % WIDTH;
+    const u32 mine = first + scratch.thread / WIDTH, index = scratch.thread % WIDTH;
     first += GROUP;
     sync_compute_warps();
     if (mine >= min(first, items)) return;

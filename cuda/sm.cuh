@@ -19,13 +19,24 @@ struct Cursor {
   }
 };
 
+// The ring of slots, in registers: read from the kernel's argument, each size would cost a tile 25 cycles.
+struct Slots {
+  u32 count, at, bytes;
+
+  DEVICE Slots(const Launch& launch) : count(launch.slots), at(launch.slots_at), bytes(launch.slot_bytes) {
+    count = pinned(count), at = pinned(at), bytes = pinned(bytes);
+  }
+  DEVICE u8* operator[](Cursor cursor) const { return shared + (at + cursor.index * bytes); }
+};
+
 struct Sm {
   const Launch& launch;
 
   // For each warp: what it was waiting for when the step was given up, or 0.
   static DEVICE u64* stalls() { return reinterpret_cast<u64*>(shared); }
+  static DEVICE u32& turn() { return *reinterpret_cast<u32*>(stalls() + WARPS); }  // which buffers to use
 
-  static DEVICE Barrier aborted() { return {shared_address(stalls() + WARPS)}; }
+  static DEVICE Barrier aborted() { return {shared_address(stalls() + WARPS + 1)}; }
   static DEVICE Barrier finished() { return aborted()[1]; }  // all cores but the store core
   static DEVICE Barrier gate() { return finished()[1]; }     // where the flows meet, if they must
   static DEVICE Barrier copied(u32 operand_warp) { return gate()[1 + operand_warp]; }
@@ -35,7 +46,6 @@ struct Sm {
   static DEVICE Barrier filled(u32 slot) { return freed(MAX_FRAMES)[2 * slot]; }
   static DEVICE Barrier emptied(u32 slot) { return filled(slot)[1]; }
 
-  DEVICE u8* slot(Cursor at) const { return shared + (launch.slots_at + at.index * launch.slot_bytes); }
   DEVICE u8* frame(Cursor at) const { return shared + (launch.frames_at + at.index * launch.frame_bytes); }
 
   DEVICE void init_barriers() const {

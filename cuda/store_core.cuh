@@ -5,6 +5,20 @@
 #pragma once
 #include "core.cuh"
 
+// A store of several rows numbers its vectors of 8 bytes row by row, and a lane takes every 32nd.
+struct RowWalk {
+  u32 width, row, column, rows_a_step, columns_a_step;
+
+  DEVICE RowWalk(const Instruction& in, u32 first) : width(in.bytes / 8) {
+    row = first / width, column = first - row * width;
+    rows_a_step = 32 / width, columns_a_step = 32 - rows_a_step * width;
+  }
+  DEVICE void step() {
+    const bool wraps = column + columns_a_step >= width;
+    row += rows_a_step + wraps, column += columns_a_step - (wraps ? width : 0);
+  }
+};
+
 struct StoreCore : Core {
   // The abort flag in device memory is read only after this long, by when the SM's copies have all landed.
   static constexpr u32 PATIENCE_NS = 1'000'000;
@@ -14,10 +28,11 @@ struct StoreCore : Core {
       const u32 reached = stamp();
       u8* to = address(in);
       const u8* from = in_frame(in);
+      const u64 to_spare = __ldg(launch.buffers + (launch.buffer_count - buffers + in.buffer)) - u64(buffer(in.buffer));
       if (in.flags & FLAG_FIRST) watch(computed(frame_at.index), frame_at.parity);
       const u32 start = stamp();
-      if (in.opcode == OP_STORE_TAGGED) store<true>(in, from, to);
-      else if (in.rows * in.bytes < BULK_STORE_BYTES || (in.bytes | u64(to)) % 16) store<false>(in, from, to);
+      if (in.opcode == OP_STORE_TAGGED) store<true>(in, from, to, to_spare);
+      else if (in.rows * in.bytes < BULK_STORE_BYTES || (in.bytes | u64(to)) % 16) store<false>(in, from, to, 0);
       else store_in_bulk(in, from, to);
       if (in.flags & FLAG_LAST) {
         warp_arrives(freed(frame_at.index));
@@ -29,15 +44,14 @@ struct StoreCore : Core {
     watch(finished(), 0);
   }
 
-  // Nothing in this launch reads an untagged store, so neither kind needs a fence.
+  // A tagged word is its own signal, and nothing in this launch reads the rest, so there is no fence.
   template <bool TAGGED>
-  DEVICE void store(const Instruction& in, const u8* from, u8* to) const {
+  DEVICE void store(const Instruction& in, const u8* from, u8* to, u64 to_spare) const {
     auto put = [&](u8* line, u32 column, uint2 v) {
-      auto tagged = [&](u32 pair, u32 half) { return __byte_perm(pair, launch.tag, half ? 0x5432 : 0x5410); };
-      if (TAGGED)
-        store_relaxed(reinterpret_cast<uint4*>(line) + column,
-                      {tagged(v.x, 0), tagged(v.x, 1), tagged(v.y, 0), tagged(v.y, 1)});
-      else reinterpret_cast<uint2*>(line)[column] = v;
+      uint2* place = reinterpret_cast<uint2*>(line) + column;
+      if (!TAGGED) return void(*place = v);
+      store_relaxed(place, {min(v.x, BLANK - 1), min(v.y, BLANK - 1)});  // a NaN stays a NaN
+      reinterpret_cast<uint2*>(line + to_spare)[column] = {BLANK, BLANK};
     };
     if (!MANY_ROWS || in.rows == 1) {
 #pragma unroll 1

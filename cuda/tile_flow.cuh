@@ -6,6 +6,7 @@
 struct TileFlow : Core {
   Cursor next, oldest;  // slots to fill, and to land
   u32 flying = 0, reached = stamp();
+  const Slots slots{launch};
   Walk walk = {};
   Scout scout = {};
 
@@ -18,17 +19,16 @@ struct TileFlow : Core {
   DEVICE void issue_run(const Instruction& in) {
     walk.begin(*this, in, iteration);
     if (in.flags & FLAG_GATE) pass_gate();
-    if (ROUTES && in.flags & FLAG_ROUTED) walk.from += u64(await_choice()) * in.stride;
+    if (ROUTES && in.flags & FLAG_ROUTED) walk.from += u64(await_choice(reinterpret_cast<const u32*>(walk.other) + in.table)) * in.stride;
     while (walk.left) {
-      const u32 bytes = min(walk.left, in.tile_bytes), to = shared_address(slot(next));
+      const u32 bytes = min(walk.left, in.tile_bytes), to = shared_address(slots[next]);
       const Barrier landed = filled(next.index);
-      wait_for_slot();
+      const bool free = emptied(next.index).peek(next.parity ^ 1), starving = is_starving();
+      if (!__all_sync(ALL_LANES, free)) wait_for_slot();
       const u32 turn = stamp();
-      next.advance(launch.slots);
-      if (flying >= in.in_flight) {
-        for (const u32 most = in.in_flight + (in.flags & FLAG_BOOST && is_starving()); flying >= most;)
-          land();
-      }
+      next.advance(slots.count);
+      const u32 most = in.in_flight + __all_sync(ALL_LANES, free && starving && in.flags & FLAG_BOOST);
+      while (flying >= most) land();
       const u32 start = stamp();
       const bool once = !(PAIRS && in.flags & FLAG_PAIRED);
       walk.take(*this, in, [&](u32 at, const u8* from, u32 piece) {
@@ -58,8 +58,8 @@ struct TileFlow : Core {
   // have more in flight. One that is far ahead is waiting for a hand-over, which would queue behind its
   // copies.
   DEVICE bool is_starving() const {
-    const u32 lag = min(u32(STARVING_TILES), launch.slots), wraps = oldest.index < lag;
-    return emptied(oldest.index - lag + wraps * launch.slots).test(oldest.parity ^ wraps);
+    const u32 lag = min(u32(X_STARVE), slots.count), wraps = oldest.index < lag;
+    return emptied(oldest.index - lag + wraps * slots.count).peek(oldest.parity ^ wraps);
   }
 
   // Holds a task's tiles back until its operands are there.
@@ -69,11 +69,11 @@ struct TileFlow : Core {
     gate_parity ^= 1;
   }
 
-  // The number that another task has chosen in this step. It is small, so one tagged word holds it.
-  DEVICE u32 await_choice() {
+  // The number that another task has chosen in this step.
+  DEVICE u32 await_choice(const u32* choice) {
     while (true) {
-      const u32 word = __reduce_or_sync(ALL_LANES, lane_id() ? 0 : load_relaxed(walk.other));
-      if (word >> 16 == launch.tag) return word & 0xffff;
+      const u32 word = __reduce_or_sync(ALL_LANES, lane_id() ? 0 : load_relaxed(choice));
+      if (word != BLANK) return word;
       if (gives_up(AWAIT_CHOICE)) return 0;
       watch_landings();
     }
@@ -82,7 +82,7 @@ struct TileFlow : Core {
   DEVICE void land() {
     filled(oldest.index).wait(oldest.parity);
     if (TRACE && lane_id() == 0) (record - flying)->w = now_ns();
-    oldest.advance(launch.slots);
+    oldest.advance(slots.count);
     flying--;
   }
 

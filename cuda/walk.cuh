@@ -31,7 +31,7 @@ struct Walk {
       const u32 first = bytes / in.pitch * in.segment_bytes;
       copy(0, from, first), copy(first, other, bytes - first);
       from += first, other += bytes - first;
-    } else if (SEGMENTS) {
+    } else if (SEGMENTS && __builtin_expect(bytes > segment_left, 0)) {
 #pragma unroll 1
       for (u32 at = 0; at < bytes;) {
         if (!segment_left) enter_segment(core, in);
@@ -41,7 +41,7 @@ struct Walk {
       }
     } else {
       copy(0, from, bytes);
-      from += bytes;
+      from += bytes, segment_left -= bytes;
     }
   }
 

@@ -11,7 +11,9 @@ DEVICE u32 ordered(float value) {
 template <class Value>
 DEVICE u32 first_largest(Exchange<u64>& exchange, int count, Value value) {
   u64 best = 0;
-  for_each(1, count, [&](int, u32 at) { best = max(best, u64(ordered(value(at))) << 32 | ~at); });
+#pragma unroll 1
+  for (u32 at = exchange.scratch.thread; at < count; at += COMPUTE_THREADS)
+    best = max(best, u64(ordered(value(at))) << 32 | ~at);
   return ~u32(exchange.reduce(best, Larger{}));
 }
 
@@ -28,7 +30,7 @@ struct ArgmaxChunks : Op {
         const T* values = x[r] + chunk * P::chunk;
         const int count = min(P::chunk, x.columns - chunk * P::chunk);
         const u32 best = first_largest(exchange, count, [&](u32 at) { return float(values[at]); });
-        if (threadIdx.x == 0)
+        if (thread == 0)
           out[r][2 * chunk] = values[best],
                      out[r][2 * chunk + 1] = (first_column() / 2 + chunk) * P::chunk + best;
       }
@@ -45,7 +47,7 @@ struct ArgmaxMerge : Op {
   DEVICE void finish() {
     for (int r = 0; r < out.rows; r++) {
       const u32 best = first_largest(exchange, chunks.columns / 2, [&](u32 at) { return chunks[r][2 * at]; });
-      if (threadIdx.x == 0) out[r][0] = chunks[r][2 * best + 1];
+      if (thread == 0) out[r][0] = chunks[r][2 * best + 1];
     }
   }
 };

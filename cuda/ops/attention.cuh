@@ -7,10 +7,10 @@
 template <class P>
 struct Attend : Op {
   static constexpr int D = P::head_dim, STEPS = (D + 15) / 16, PADDED = 16 * STEPS, ROW = 2 * PADDED + 8;
-  static constexpr int STRIDE = P::shared ? D + 4 : D;  // between the result's heads
+  static constexpr int STRIDE = P::shared ? D + 8 : D;  // between the result's heads
   Matrix<bf16> out = operand<bf16>(0), new_rows = operand<bf16>(1);
   Matrix<bf16> q = operand<bf16>(2), k = operand<bf16>(3), v = operand<bf16>(4);
-  const int head = lane_id() / 4, pair = 2 * (lane_id() % 4);
+  const int head = lane / 4, pair = 2 * (lane % 4);
   u32 turn = 0;  // the warp that takes the next 16 positions
   uint2 query[STEPS];
   float4 weighted[STEPS];          // dimensions lane / 4 and 8 more, of heads `pair` and `pair + 1`
@@ -39,7 +39,7 @@ struct Attend : Op {
 #pragma unroll 1
     for (int token = 0; token < count; token++) {
 #pragma unroll
-      for (int c = 4 * lane_id(); c < ROW; c += 4 * 32) {
+      for (int c = 4 * lane; c < ROW; c += 4 * 32) {
         const int d = c % PADDED;
         const bf16* from = (c < PADDED ? k[token] : v[token]) + d;
         *reinterpret_cast<uint2*>(new_rows[0] + (count - 1 - token) * ROW + c) =
@@ -61,7 +61,6 @@ struct Attend : Op {
 
   // Up to 16 positions. Those past `count` repeat the last one, with no weight.
   DEVICE void attend(const bf16* rows, int count) {
-    const int lane = lane_id();
     const bf16* keys = rows + min(lane % 8 + lane / 16 * 8, count - 1) * ROW + (lane & 8);
     // There are at most 8 heads, so the mma's upper rows serve the even steps and its lower rows the odd
     // ones.
@@ -101,7 +100,7 @@ struct Attend : Op {
     const auto* parts = gather_from_warps<Partial[P::heads]>(scratch(), [&](Partial* mine) {
 #pragma unroll
       for (int s = 0; s < STEPS; s++) {
-        const int d = 16 * s + lane_id() / 4;
+        const int d = 16 * s + lane / 4;
         if (pair < P::heads)
           mine[pair].weighted[d] = weighted[s].x, mine[pair].weighted[d + 8] = weighted[s].z;
         if (pair + 1 < P::heads)
@@ -138,17 +137,17 @@ struct MergeShares : Op {
   Matrix<bf16> out = operand<bf16>(0), shares = operand<bf16>(1);
 
   DEVICE void finish() {
-    const int share = min(lane_id(), P::shares - 1);
-    const int owner = lane_id() < P::shares ? index(PLAN_FIELDS * share) : -1;
+    const int share = min(lane, P::shares - 1);
+    const int owner = lane < P::shares ? index(PLAN_FIELDS * share) : -1;
 #pragma unroll 1
     for (u32 job = warp; job / rows * D < out.columns; job += COMPUTE_WARPS) {
-      const int r = job % rows, at = job / rows * (D + 4);
+      const int r = job % rows, at = job / rows * (D + 8);
       const float log_weight = owner == r ? float(shares[share][at + D]) + shares[share][at + D + 1] : -3e38f;
       const float weight = fast_exp2(log_weight - reduce_lanes(log_weight, Larger{}));
       const float total = reduce_lanes(weight, Plus{});
 #pragma unroll
       for (int first = 0; first < D; first += 64) {
-        const int d = min(first + 2 * lane_id(), D - 2);
+        const int d = min(first + 2 * lane, D - 2);
         float a = 0, b = 0;
 #pragma unroll
         for (int i = 0; i < P::shares; i++) {
@@ -156,7 +155,7 @@ struct MergeShares : Op {
           const u32 pair = *reinterpret_cast<const u32*>(shares[i] + at + d);
           if (w != 0) a += w * __uint_as_float(pair << 16), b += w * __uint_as_float(pair & 0xffff0000);
         }
-        if (d == first + 2 * lane_id())
+        if (d == first + 2 * lane)
           *reinterpret_cast<u32*>(out[r] + job / rows * D + d) =
               bf16_pair(__fdividef(a, total), __fdividef(b, total));
       }

@@ -29,13 +29,16 @@ struct Linear : Op {
 
   Matrix<Result> out = operand<Result>(0);
   Matrix<bf16> x = operand<bf16>(1), bias = operand<bf16>(2);
-  const u32 lane = thread_afresh() % 32, units = (x.columns + 255u) / 256;
+  const u32 units = (x.columns + 255u) / 256;
   const u32 block_bytes = P::packed ? units * UNIT_BYTES : (x.columns + 31u) / 32 * CHUNK_BYTES;
   const u8 *low_inputs = row_of_inputs(PAIRED ? lane / 8 : lane / 4) + (PAIRED ? lane / 4 % 2 * 8 : 0),
            *high_inputs = row_of_inputs(8 + lane / 4);
   Sums sums{scratch(), min(units, u32(COMPUTE_WARPS))};
-  u32 block = 0, unit = warp;  // this warp's next
-  u32 next = 0, passed = 0;    // bytes of the run: before this warp's next chunk, and before the tile
+  // The blocks and units from one of this warp's turns to the next, and where the next is.
+  const u32 blocks_a_turn = quotient(COMPUTE_WARPS), units_a_turn = COMPUTE_WARPS - blocks_a_turn * units;
+  u32 block = quotient(warp), unit = warp - block * units;
+  u32 next = block * block_bytes + unit * UNIT_BYTES, passed = 0;  // in the run: its next chunk, and the tile
+  u32 group_end = Sums::GROUP * block_bytes;
   Chain chains[CHAINS] = {};
 
   // Columns of the mma that have no sequence repeat the last one, and nobody reads their sums.
@@ -43,24 +46,20 @@ struct Linear : Op {
     return reinterpret_cast<const u8*>(x[min(sequence, P::rows - 1u)]) + lane % 4 * 16;
   }
 
-  DEVICE void begin() { find_unit(); }
-
-  DEVICE void find_unit() {
-#pragma unroll 1
-    while (unit >= units) unit -= units, block++;
-    next = block * block_bytes + unit * UNIT_BYTES;
-  }
+  // Exact for so small a number, and shorter than a division.
+  DEVICE u32 quotient(u32 few) const { return __fdividef(few + 0.5f, units); }
 
   DEVICE void tile(Tile tile) {
     const u32 end = passed + tile.bytes;
     leads = next == passed;
 #pragma unroll 1
     while (true) {
-      const u32 group_end = sums.group_stop() * block_bytes;
+      const u32 stop = min(end, group_end);
 #pragma unroll 1
-      while (next < min(end, group_end)) multiply(tile.data + (next - passed), end);
-      if (end <= group_end) break;
+      while (next < stop) multiply(tile.data + (next - passed), end);
+      if (__builtin_expect(end == stop, 1)) break;
       emit();
+      group_end += Sums::GROUP * block_bytes;
     }
     passed = end;
   }
@@ -87,9 +86,10 @@ struct Linear : Op {
       next = end;
       if (end < stop) return;
     }
-    unit += COMPUTE_WARPS;
-    if (unit >= units) end_block();
-    find_unit();
+    const bool wraps = unit + units_a_turn >= units;
+    if (wraps || blocks_a_turn) end_block();
+    block += blocks_a_turn + wraps, unit += units_a_turn - (wraps ? units : 0);
+    next = block * block_bytes + unit * UNIT_BYTES;
   }
 
   DEVICE Inputs inputs(u32 chunk) const {

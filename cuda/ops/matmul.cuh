@@ -19,18 +19,18 @@ struct Matmul : Op {
     do {
       wgmma_begin();
 #pragma unroll
-      for (int i = 0; i < 2; i++, a += A_ROWS * STEP_BYTES, b += B_ROWS * STEP_BYTES)
+      for (int i = 0; i < 4; i++, a += A_ROWS * STEP_BYTES, b += B_ROWS * STEP_BYTES)
         wgmma(sums, panel_descriptor(a, A_ROWS), panel_descriptor(b, B_ROWS));
       wgmma_commit();
-    } while ((step += 2) < steps);
+    } while ((step += 4) < steps);
     wgmma_wait(sums);
   }
 
   DEVICE void finish() {
 #pragma unroll
     for (int half = 0; half < 2; half++) {
-      const int row = 16 * warp + 8 * half + lane_id() / 4;
-      u32* pairs = reinterpret_cast<u32*>(out[row]) + lane_id() % 4;
+      const int row = 16 * warp + 8 * half + lane / 4;
+      u32* pairs = reinterpret_cast<u32*>(out[row]) + lane % 4;
 #pragma unroll
       for (int i = 0; i < B_ROWS / 8; i++) {
         if (row < out.rows && 8 * i < out.columns)

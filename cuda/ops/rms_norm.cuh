@@ -42,7 +42,7 @@ struct RmsNorm : Op {
   DEVICE void for_my_columns(F f) const {
 #pragma unroll 4
     for (int turn = 0; turn < (P::width + 4 * THREADS - 1) / (4 * THREADS); turn++) {
-      const int c = 4 * (turn * THREADS + threadIdx.x % THREADS);
+      const int c = 4 * (turn * THREADS + thread % THREADS);
       if (P::width % (4 * THREADS) == 0 || c < P::width) f(c);
     }
   }

@@ -12,16 +12,16 @@ import numpy as np
 
 from vdcores.analysis.trace import Trace
 from vdcores.compiler.decode import Steps, decode
+from vdcores.compiler.isa import BLANK
 from vdcores.compiler.memory import Buffer
 from vdcores.compiler.program import Program
 from vdcores.errors import InputError, RunError
 from vdcores.gpus import Gpu
-from vdcores.graph.layout import PIECE_ROWS, Rows, round_up
+from vdcores.graph.layout import PIECE_ROWS, TAGGED, Rows, round_up
 from vdcores.graph.packed import PACKED, PacksBadly
 from vdcores.graph.tensor import Array, Role, Tensor
 from vdcores.graph.weights import Weights, source_bits
 
-_LAST_TAG = 0xFFFF
 _PIECE_BYTES = 64 * 2**20  # weights are laid out this much at a time, so they are never held twice
 
 
@@ -45,6 +45,7 @@ class Machine(ABC):
     """A caller writes inputs and indices, steps, and reads outputs. Caches persist between steps."""
 
     xp: ModuleType
+    tickets: Array  # one number: 0 if the next step takes the first set of tagged results
 
     def __init__(self, program: Program, weights: Weights, gpu: Gpu, loaded: Loaded) -> None:
         self.program, self.weights, self.gpu = program, weights, gpu
@@ -52,7 +53,6 @@ class Machine(ABC):
         self._loaded = {identity: loaded[identity] for identity in wanted if identity in loaded}
         self.indices: dict[Tensor, Array] = {}
         self.registers = program.symbols.register_values()
-        self.tag = 0
 
     @abstractmethod
     def step(self) -> None:
@@ -87,7 +87,9 @@ class Machine(ABC):
         return failed
 
     def _require_room(self) -> None:
-        needed = sum(b.size for b in self.program.symbols.buffers if _identity(b) not in self._loaded)
+        needed = sum(
+            b.size * b.layout.sets for b in self.program.symbols.buffers if _identity(b) not in self._loaded
+        )
         if needed > (free := self.free_bytes()):
             raise RunError(
                 f"the values take {needed / 1e9:.1f} GB of memory, and {free / 1e9:.1f} GB is free"
@@ -164,16 +166,14 @@ class Machine(ABC):
         return layout.unpack(self.to_host(stored), tensor)
 
     def stored(self, tensor: Tensor, iteration: int) -> tuple[Rows, Array]:
-        """A result's layout and its bytes, left where they are."""
+        """A result's layout and its bytes, in the machine's memory."""
         place = self.program.symbols.stored[tensor]
         assert isinstance(place.layout, Rows)
         start = place.offset + iteration * place.loop_stride
-        return place.layout, self.memory[place.buffer][start : start + place.layout.size(tensor)]
-
-    def next_tag(self) -> int:
-        """Each step writes every tagged word, so only the last step's tag is stale, or the initial 0."""
-        self.tag = self.tag % _LAST_TAG + 1
-        return self.tag
+        sets = self.memory[place.buffer].reshape(place.layout.sets, -1)[
+            :, start : start + place.layout.size(tensor)
+        ]
+        return place.layout, sets[0] if len(sets) == 1 else self.xp.where(self.tickets != 0, *sets)
 
     def close(self) -> None:
         vars(self).pop("memory", None)
@@ -186,6 +186,8 @@ class Machine(ABC):
         self.close()
 
     def _fill(self, buffer: Buffer) -> Array:
+        if buffer.layout is TAGGED:
+            return self.xp.full(TAGGED.sets * buffer.size // 4, BLANK, np.uint32).view(np.uint8)
         tensor, stored = buffer.tensor, self.xp.zeros(buffer.size, np.uint8)
         if tensor.role is Role.ACTIVATION:
             return stored

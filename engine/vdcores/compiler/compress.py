@@ -130,7 +130,7 @@ def _with_waits(program: Program) -> Program:
     }
     for name, value in (fields | {"offset": steps.code["offset"][store]}).items():
         code[name][added] = value
-    code["flags"][added] &= Flag.FIRST.value
+    code["flags"][added] = code["flags"][added] & Flag.FIRST.value | Flag.NARROW.value
     code["flags"][number > 0] &= (~Flag.FIRST).value
     return replace(program, code=code.tobytes())
 

@@ -152,7 +152,7 @@ class Steps:
             step,
             code["buffer"][step],
             start,
-            self.size[step] << np.isin(code["opcode"][step], isa.TAGGED_MOVES),
+            self.size[step],
         )
 
     def _segments(self, moves: Array) -> _Pieces:

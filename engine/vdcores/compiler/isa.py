@@ -19,7 +19,7 @@ MAX_FRAMES = 16
 BULK_STORE_BYTES = 2048  # fewer leave sooner by ordinary stores
 STARVING_TILES = 3  # a compute core with fewer landed tiles than this before it is short of data
 MAX_PIECE_LOADS = 16
-WARP_BYTES = 32 * 8  # what one warp takes in with one tagged load a lane
+BLANK = 2**32 - 1  # a tagged word that this step has yet to store
 REGISTERS = 2**16  # the values of all indices, in device memory
 NO_REGISTER = 0  # which holds 0
 MAX_OPERANDS = 6
@@ -62,8 +62,10 @@ class Flag(IntFlag):
     MORE = 16  # the next compute instruction brings more tiles for the same accumulators
     BOOST = 32  # one more tile may be in flight while the compute core is short of data
     SEGMENTS = 64  # a run lies in pieces of `segment_bytes`: the nth is n, or reg[table + n], pitches on
-    ROUTED = 128  # the tagged word at the other address takes the place of reg[index]
+    ROUTED = 128  # tagged word number `table`, from the other address, takes the place of reg[index]
     PAIRED = 256  # of every `pitch` bytes of a tile, all but `segment_bytes` come from the other address
+    NARROW = 512  # a poll takes vectors of 8 bytes, as its rows are not made of 16
+    DOWN = 1024  # a lane of a poll takes its vectors down the rows, and not along one
 
 
 INDIRECT = Flag.SEGMENTS | Flag.ROUTED | Flag.PAIRED
@@ -98,7 +100,7 @@ INSTRUCTION = np.dtype(
         ("frame", "u2"),  # where in the frame a move's data, or an op's scratch, lies; in FRAME_UNITs
         ("index", "u2"),
         ("length", "u2"),
-        ("bytes", "u4"),  # of one row, tags not counted; or of a run of tiles
+        ("bytes", "u4"),  # of one row; or of a run of tiles
         ("offset", "u4"),  # of a compute instruction: the first column that it makes
         ("loop_stride", "u4"),
         ("stride", "u4"),
@@ -136,6 +138,18 @@ def micro_op_counts(code: Array, sizes: Array) -> Array:
     """One for each tile of a run. A compute instruction is a micro-op even when its run is empty."""
     tiles = np.where(code["tile_bytes"] > 0, -(-sizes // np.maximum(code["tile_bytes"], 1)), 1)
     return np.maximum(tiles, code["opcode"] >= Opcode.COMPUTE) * (code["opcode"] > Opcode.WAIT)
+
+
+def poll_strips(code: Array) -> Array:
+    """How many times a warp has to load to get one row."""
+    return -(-code["bytes"].astype(int) // (32 * np.where(code["flags"] & Flag.NARROW.value, 8, 16)))
+
+
+def poll_trips(code: Array) -> Array:
+    """How many pieces the busiest warp of each poll takes."""
+    strips, rows, loads = poll_strips(code), code["rows"].astype(int), code["in_flight"].astype(int)
+    pieces = np.where(code["flags"] & Flag.DOWN.value, strips * -(-rows // loads), rows * -(-strips // loads))
+    return -(-pieces // code["warps"])
 
 
 def frame_pitch(row_bytes: Size) -> Size:

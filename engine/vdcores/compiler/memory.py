@@ -1,7 +1,7 @@
 """Device memory: a buffer for each stored tensor, and a register for each index value.
 
 No buffer is reused within a step: each pass of a loop has its own copy. So nothing is overwritten
-before it is read, and the step's number alone tells fresh data from stale.
+before it is read, and whatever is not blank is this step's.
 """
 
 from dataclasses import dataclass

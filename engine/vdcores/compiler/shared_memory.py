@@ -28,7 +28,7 @@ def plan(schedule: Schedule, code_bytes: int, settings: Settings, gpu: Gpu) -> S
     frames = _frames(schedule, frame_bytes, settings, capacity)
 
     most_slots = min(capacity // slot_bytes, MAX_SLOTS) if tiles.any() else 1
-    code_at = round_up(_BARRIER_BYTES * (2 * most_slots + 3 * MAX_FRAMES + OPERAND_WARPS + 3 + WARPS), 128)
+    code_at = round_up(_BARRIER_BYTES * (2 * most_slots + 3 * MAX_FRAMES + OPERAND_WARPS + 4 + WARPS), 128)
     cached = settings.instruction_cache and code_bytes <= _MAX_CACHED_CODE_BYTES
     frames_at = code_at + round_up(code_bytes * cached, 128)
     slots_at = frames_at + frames * frame_bytes

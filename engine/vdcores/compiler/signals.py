@@ -5,9 +5,12 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from vdcores.compiler.isa import MAX_PIECE_LOADS, POLLS, WARP_BYTES, Flag, Stream
+from vdcores.compiler.isa import ADDRESS_UNIT, MAX_PIECE_LOADS, POLLS, Flag, Stream, poll_strips, poll_trips
 from vdcores.compiler.micrograph import MicroGraph
 from vdcores.graph.tensor import Array
+
+_WARP_BYTES = 32 * 16  # what one warp takes in with one load a lane
+_TRIP_LOADS = 16  # a round trip takes about as long as this many more loads in it
 
 
 def with_syncs(graph: MicroGraph) -> Array:
@@ -43,9 +46,23 @@ def assign_warps(code: Array, graph: MicroGraph) -> None:
     code["first_warp"][loads], code["warps"][loads], code["releases"][loads] = shares.T
 
     tagged = loads[tagged_bytes > 0]
-    each_warp = -(-tagged_bytes[tagged_bytes > 0] // (WARP_BYTES * code["warps"][tagged].astype(int)))
-    trips = -(-each_warp // MAX_PIECE_LOADS)
-    code["in_flight"][tagged] = -(-each_warp // trips)
+    code[tagged] = _cut_into_pieces(code[tagged])
+
+
+def _cut_into_pieces(polls: Array) -> Array:
+    """Along the rows or down them, whichever takes fewer round trips and loads."""
+    aligned = (polls["bytes"] % 16 == 0) & (polls["offset"] % (16 // ADDRESS_UNIT) == 0)
+    polls["flags"][~aligned] |= Flag.NARROW.value
+    strips, rows, warps = poll_strips(polls), polls["rows"].astype(int), polls["warps"].astype(int)
+    along, down = polls, polls.copy()
+    down["flags"] |= Flag.DOWN.value
+    for way, length, lines in (along, strips, rows), (down, rows, strips):
+        pieces = np.maximum(-(-length // MAX_PIECE_LOADS), warps // lines)
+        pieces = np.maximum(-(-pieces * lines // warps) * warps // lines, pieces)
+        way["in_flight"] = -(-length // pieces)
+    along_cost, down_cost = (poll_trips(way) * (_TRIP_LOADS + way["in_flight"]) for way in (along, down))
+    along[down_cost < along_cost] = down[down_cost < along_cost]
+    return along
 
 
 @lru_cache(maxsize=4096)
@@ -54,7 +71,7 @@ def _share_warps(sizes: tuple[int, ...], total: int) -> list[tuple[int, int, int
     warps = [1] * len(sizes)
     for _ in range(total - len(sizes)):
         busiest = max(range(len(sizes)), key=lambda load: sizes[load] / warps[load])
-        warps[busiest] += sizes[busiest] > warps[busiest] * WARP_BYTES
+        warps[busiest] += sizes[busiest] > warps[busiest] * _WARP_BYTES
     firsts = [before % total for before in accumulate(warps[:-1], initial=0)]
     last = dict.fromkeys(range(total), 0)
     for load, first in enumerate(firsts):

@@ -155,7 +155,10 @@ class Task:
             sizes = {"segment_bytes": segments.size, "pitch": segments.apart}
             return sizes | {"flags": Flag.SEGMENTS, "table": self._register(segments.table)}
         if choice := stream.routed:
-            return {"flags": Flag.ROUTED} | _other(_region_address(self.memory.place(choice.tensor), choice))
+            row = _region_address(
+                self.memory.place(choice.tensor), Held.row(choice.tensor, choice.region.rows.start)
+            )
+            return {"flags": Flag.ROUTED, "table": choice.region.columns.start} | _other(row)
         if second := stream.beside:
             sizes = {"segment_bytes": stream.unit_bytes, "pitch": stream.unit_bytes + second.unit_bytes}
             return sizes | {"flags": Flag.PAIRED} | _other(self._stream_address(second))
@@ -233,8 +236,7 @@ class Task:
 
 def _region_address(place: Place, held: Held) -> dict[str, int]:
     pitch = place.layout.pitch(held.tensor)
-    column_bytes = held.tensor.dtype.itemsize * (2 if place.layout is TAGGED else 1)
-    start = held.region.rows.start * pitch + held.region.columns.start * column_bytes
+    start = held.region.rows.start * pitch + held.region.columns.start * held.tensor.dtype.itemsize
     return _address(place, start) | {"pitch": pitch}
 
 

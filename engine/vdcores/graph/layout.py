@@ -27,6 +27,7 @@ class Layout(ABC):
     """Layouts work on 16-bit words, whatever the tensor's type."""
 
     ratio = 1.0  # stored bytes for each byte of the tensor, where it is compressed
+    sets = 1  # of all its copies
 
     @abstractmethod
     def pitch(self, tensor: Tensor) -> int:
@@ -55,16 +56,13 @@ class Rows(Layout):
 
 
 class Tagged(Rows):
-    """Rows in which each 16-bit word shares a 32-bit word with the tag of the step that wrote it.
+    """Rows that other tasks wait for. Each 32-bit word is its own tag: it is all ones until it is stored.
 
-    A reader that sees the tag has the value too, so a hand-over needs no fence and no second trip.
+    A reader that sees anything else has the value, so a hand-over needs no fence and no second trip. Steps
+    take two sets of such rows in turn, and each blanks the other set.
     """
 
-    def pitch(self, tensor: Tensor) -> int:
-        return 2 * super().pitch(tensor)
-
-    def unpack(self, stored: Array, tensor: Tensor) -> Array:
-        return super().unpack(stored.view(np.uint16)[::2].copy(), tensor)
+    sets = 2
 
 
 class Fragments(Layout):
@@ -100,7 +98,7 @@ class Fragments(Layout):
 class Panels(Layout):
     """An operand of `wgmma`: panels of `rows` rows, each with 8 columns of all rows, then the next 8."""
 
-    COLUMNS = 32
+    COLUMNS = 64
 
     def __init__(self, rows: int) -> None:
         self.rows = rows

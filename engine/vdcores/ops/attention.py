@@ -12,7 +12,7 @@ _ALONE_BYTES = 192 * 1024  # of one head's cache: up to here, one SM is done bef
 _PART_BYTES = 32 * 1024  # the least that is worth an SM
 _TASKS = 128  # to aim for. It is not the SM count, so that the sums are the same on any number of SMs
 _MOST_SHARES = 32
-_EXTRA = 4  # columns after each head of a share's result
+_EXTRA = 8  # columns after each head of a share's result
 
 
 @dataclass(frozen=True)
@@ -99,7 +99,7 @@ class Attend(Op):
     """Attention as the SMs do it: a row for each share of the plan.
 
     Where sequences are `shared` out, each head's result is followed by the base-2 logarithm of its total
-    weight, as the sum of two bf16 values, and two unused columns.
+    weight, as the sum of two bf16 values, and six unused columns.
     """
 
     mnemonic = "attention"
@@ -163,7 +163,7 @@ class Attend(Op):
         result, log_weight = _attend(q[plan[Field.SEQUENCE] * self.shared], cache)
         if self.shared:
             high = log_weight.astype(BF16).astype(np.float32)
-            result = np.concatenate([result, high, log_weight - high, 0 * high, 0 * high], -1)
+            result = np.concatenate([result, high, log_weight - high, *[0 * high] * (_EXTRA - 2)], -1)
         own_first = np.roll(np.stack([k, v], 1), 1 - fresh, 0)
         return [result.reshape(1, -1), POSITIONS.pack(own_first, np).reshape(1, -1)]
 

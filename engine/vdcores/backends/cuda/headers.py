@@ -16,7 +16,8 @@ from vdcores.ops.attention_plan import Field
 _POINTERS = {
     "code": "const Instruction",
     "entry": "const u32",  # [SM]: where each stream starts, and where the last one ends
-    "buffers": "const u64",
+    "buffers": "const u64",  # [turn, buffer]
+    "tickets": "u32",  # none if the step is several launches
     "registers": "const int",
     "trace": "uint4",
     "trace_starts": "const u32",  # [SM, stream]
@@ -28,7 +29,7 @@ _NUMBERS = (
     "register_count",
     "cycles_per_64kb",
     "iteration",
-    "tag",
+    "buffer_count",
     "deadline_ns",
 )
 ARGUMENT = np.dtype([(name, "u8") for name in _POINTERS] + [(name, "u4") for name in _NUMBERS], align=True)
@@ -80,7 +81,8 @@ def macros(program: Program) -> dict[str, int]:
         "CACHE_CODE": program.shared.caches_code,
         "PREFETCH": program.shared.prefetched > 0,
         "OPERAND_WARPS": program.symbols.operand_warps,
-        "X_GENTLE": 0,
+        "X_STARVE": isa.STARVING_TILES,
+        "NARROW": isa.Flag.NARROW in flags,
     }
 
 

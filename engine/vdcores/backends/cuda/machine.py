@@ -17,11 +17,12 @@ from vdcores.backends.cuda.jit import compile_engine
 from vdcores.backends.machine import Loaded, Machine, Timing
 from vdcores.backends.spans import build_trace, one_at_a_time
 from vdcores.backends.stuck import Stall, stuck_error
-from vdcores.compiler.isa import OPERAND_WARPS, WARPS, Await, Stream
+from vdcores.compiler.isa import BLANK, OPERAND_WARPS, WARPS, Await, Stream
 from vdcores.compiler.program import Program
 from vdcores.compiler.shared_memory import prefetch_rate
 from vdcores.errors import InputError
 from vdcores.gpus import Gpu
+from vdcores.graph.layout import TAGGED
 from vdcores.graph.tensor import Array
 from vdcores.graph.weights import Weights
 
@@ -45,6 +46,8 @@ class CudaMachine(Machine):
         self._code = cp.asarray(np.frombuffer(program.code + bytes(_PREFETCH_BYTES), np.uint8))
         self._entries = cp.asarray(program.entries)
         self.device_registers = cp.asarray(self.registers, np.int32)
+        # Where each wait is for an earlier launch, every step can take the first set.
+        self.tickets = cp.full(1, len(program.launches) > 1, np.uint32)
         self.abort = cp.zeros(2, np.uint32)  # the flag that a stuck step raises, and the watchdog's clock
         self._stalls = cupyx.zeros_pinned((program.sms, WARPS), np.uint64)
 
@@ -67,6 +70,9 @@ class CudaMachine(Machine):
             ]
             self._stalls.fill(0)
             self.abort.fill(0)
+            for buffer, stored in zip(self.program.symbols.buffers, self.memory, strict=True):
+                if buffer.layout is TAGGED:  # the step did not blank all of the next one's set
+                    stored.view(np.uint32).fill(BLANK)
             raise stuck_error(self.steps(), stalls)
 
     @property
@@ -76,7 +82,7 @@ class CudaMachine(Machine):
 
     def bind(self, buffer: int, stored: cp.ndarray) -> None:
         if "_argument" in vars(self) and stored.data.ptr != cp.asarray(self.memory[buffer]).data.ptr:
-            self._buffers[buffer] = stored.data.ptr
+            self._buffers[:, buffer] = stored.data.ptr
         super().bind(buffer, stored)
 
     def set_registers(self, values: Array) -> None:
@@ -103,13 +109,11 @@ class CudaMachine(Machine):
         threads = 32 * (WARPS - OPERAND_WARPS + program.symbols.operand_warps)
 
         def enqueue() -> None:
-            arguments["tag"] = self.next_tag()
             for argument in arguments[:, None]:
                 kernel((program.sms,), (threads,), (argument,), shared_mem=program.shared.total_bytes)
 
         if not several:
             return enqueue
-        # A CUDA graph replays one tag for ever. That is safe here: every wait is for an earlier launch.
         with cp.cuda.Stream(non_blocking=True) as stream:
             stream.begin_capture()
             enqueue()
@@ -163,13 +167,15 @@ class CudaMachine(Machine):
 
     @cached_property
     def _argument(self) -> Array:
-        self._buffers = cp.asarray(
-            np.array([cp.asarray(buffer).data.ptr for buffer in self.memory], np.uint64)
-        )
+        firsts = np.array([cp.asarray(buffer).data.ptr for buffer in self.memory], np.uint64)
+        apart = [(buffer.layout.sets - 1) * buffer.size for buffer in self.program.symbols.buffers]
+        self._buffers = cp.asarray(np.stack([firsts, firsts + np.array(apart, np.uint64)]))
         cp.get_default_memory_pool().free_all_blocks()  # what laying out the weights took
         fields = asdict(self.program.shared) | {
             "code": self._code.data.ptr,
             "buffers": self._buffers.data.ptr,
+            "buffer_count": len(firsts),
+            "tickets": self.tickets.data.ptr * (len(self.program.launches) == 1),
             "abort": self.abort.data.ptr,
             "stalls": self._stalls.ctypes.data,  # pinned memory has the same address on the device
             "registers": self.device_registers.data.ptr,

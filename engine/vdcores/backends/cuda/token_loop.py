@@ -12,7 +12,7 @@ from vdcores.backends.cuda.machine import CudaMachine
 from vdcores.graph.tensor import Array
 
 STEPS_AHEAD = 16  # covers a pause of the host; as many steps may run in vain after an end token
-_REGISTERS = 512  # more than a decoder of one sequence has, and few enough to be a kernel's argument
+_REGISTERS = 960  # more than a decoder of one sequence has, and few enough to be a kernel's argument
 _VALUES = np.dtype([("of", "i4", _REGISTERS)])
 
 

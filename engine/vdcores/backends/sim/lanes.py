@@ -122,7 +122,7 @@ def load_operand(state: State, lane: int, w: Record, rules: Record, now: float, 
             flying_kb += (landed > me.start) * rules.slot_kb
         queue_ns = max(state.memory[0] - me.start, 0) * rules.poll_queue_share
         trip_ns = rules.poll_ns + flying_kb * rules.poll_ns_per_kb
-        me.end = me.start + queue_ns + w.trips * trip_ns + 2 * w.bytes / rules.poll_bytes_per_ns
+        me.end = me.start + queue_ns + w.trips * trip_ns + w.bytes / rules.poll_bytes_per_ns
     elif w.warps:
         me.end = _transfer(state, sm, me.start, w.bytes, w.shared, rules)
     for warp in range(first, first + max(w.warps, 1)):

@@ -17,9 +17,14 @@ class SimMachine(Machine):
     """Timing alone touches no weights: memory is filled when values are first asked for."""
 
     xp = np
+    tickets = np.zeros(1, int)
 
     def step(self) -> None:
-        Values(self.steps(), self.memory, self.next_tag()).execute(self._order)
+        order, turn = self._order, int(self.tickets[0])
+        buffers = zip(self.memory, self.program.symbols.buffers, strict=True)
+        sets = [stored.reshape(buffer.layout.sets, -1) for stored, buffer in buffers]
+        Values(self.steps(), [each[-turn] for each in sets], [each[turn - 1] for each in sets]).execute(order)
+        self.tickets = 1 - self.tickets
 
     def measure(self, repeats: int | None, cold: bool) -> Timing:
         steps = self.steps()

@@ -13,11 +13,11 @@ from vdcores.compiler.isa import (
     BULK_STORE_BYTES,
     OPERAND_WARPS,
     POLLS,
-    WARP_BYTES,
     Await,
     Flag,
     Opcode,
     Stream,
+    poll_trips,
 )
 from vdcores.gpus import Gpu
 from vdcores.graph.tensor import Array
@@ -111,8 +111,8 @@ def _work(steps: Steps) -> Array:
     word_by_word = (opcode == Opcode.STORE_TAGGED) | (opcode == Opcode.STORE) & (
         rows * steps.size < BULK_STORE_BYTES
     )
-    each_trip = np.maximum(WARP_BYTES * work["warps"] * work["in_flight"], 1)
-    work["trips"] = work["tagged"] * -(-work["bytes"] // each_trip) + word_by_word
+    work["trips"] = word_by_word
+    work["trips"][work["tagged"]] = poll_trips(code[work["tagged"]])
     loads = np.flatnonzero(np.isin(opcode, (Opcode.LOAD, Opcode.LOAD_TILES)))
     work["shared"][loads] = True
     addresses = steps.address[loads] << 16 | code["buffer"][loads]

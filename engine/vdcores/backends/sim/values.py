@@ -3,7 +3,7 @@
 import numpy as np
 
 from vdcores.compiler.decode import BUFFER_SHIFT, Steps
-from vdcores.compiler.isa import FRAME_UNIT, INDIRECT, Flag, Opcode, Stream, frame_pitch
+from vdcores.compiler.isa import BLANK, FRAME_UNIT, INDIRECT, Flag, Opcode, Stream, frame_pitch
 from vdcores.errors import RunError
 from vdcores.graph.tensor import Array
 
@@ -11,8 +11,9 @@ _POISON = 0xFF  # NaN in every float type: a read of what nothing wrote cannot l
 
 
 class Values:
-    def __init__(self, steps: Steps, memory: list[Array], tag: int) -> None:
-        self.steps, self.memory, self.tag = steps, memory, tag
+    def __init__(self, steps: Steps, memory: list[Array], spare: list[Array]) -> None:
+        """`spare` has the buffers of tagged results that the next step takes."""
+        self.steps, self.memory, self.spare = steps, memory, spare
         shared, sms = steps.program.shared, steps.program.sms
         self.frames = np.full((sms, shared.frames, shared.frame_bytes), _POISON, np.uint8)
         self.load_of = dict(zip(*(runs.tolist() for runs in steps.tile_runs[::-1]), strict=True))
@@ -43,35 +44,35 @@ class Values:
         steps, one = self.steps, self.steps.code[step]
         start = steps.address[step]
         if one["flags"] & Flag.ROUTED.value:
-            choice = self.memory[one["other_buffer"]][steps.other_address(step) :][:2].view(np.uint16)[0]
+            choice = self.memory[one["other_buffer"]][steps.other_address(step) :].view(np.int32)[
+                one["table"]
+            ]
             start += (int(choice) - steps.registers[one["index"]]) * one["stride"]
         elif one["flags"] & INDIRECT.value:
             return self._gathered(step)
         return self.memory[one["buffer"]][start : start + steps.size[step]]
 
-    def _device_rows(self, step: int, row_bytes: int) -> Array:
+    def _device_rows(self, step: int, memory: list[Array]) -> Array:
         one = self.steps.code[step]
         if one["index"] and one["rows"] > 1:
             return self._gathered(step).reshape(one["rows"], -1)
-        shape, strides = (one["rows"], row_bytes), (one["pitch"], 1)
-        return np.ndarray(shape, np.uint8, self.memory[one["buffer"]], self.steps.address[step], strides)
+        shape, strides = (one["rows"], self.steps.size[step]), (one["pitch"], 1)
+        return np.ndarray(shape, np.uint8, memory[one["buffer"]], self.steps.address[step], strides)
 
     def _move(self, step: int, frame: Array) -> None:
         one, size = self.steps.code[step], self.steps.size[step]
         opcode = Opcode(one["opcode"])
-        held = _matrix(frame, int(one["frame"]) * FRAME_UNIT, one["rows"], size // 2, np.dtype(np.uint16))
-        tagged = opcode in (Opcode.LOAD_TAGGED, Opcode.STORE_TAGGED)
-        stored = self._device_rows(step, size << tagged).view(np.uint16)
-        if tagged:
-            stored, tags = stored[:, ::2], stored[:, 1::2]
-        if self.steps.stream[step] == Stream.STORE:
+        held = _matrix(frame, int(one["frame"]) * FRAME_UNIT, one["rows"], size // 4, np.dtype(np.uint32))
+        stored = self._device_rows(step, self.memory).view(np.uint32)
+        if opcode is Opcode.STORE_TAGGED:
+            stored[...] = np.minimum(held, BLANK - 1)
+            self._device_rows(step, self.spare).view(np.uint32)[...] = BLANK
+        elif opcode is Opcode.STORE:
             stored[...] = held
-            if tagged:
-                tags[...] = self.tag
-            return
-        if tagged and (tags != self.tag).any():
+        elif opcode is Opcode.LOAD_TAGGED and (stored == BLANK).any():
             raise RunError(f"{self.steps.describe(step)} read data that this step has not written")
-        held[...] = stored
+        else:
+            held[...] = stored
 
     def _compute(self, step: int, frame: Array) -> None:
         one = self.steps.code[step]

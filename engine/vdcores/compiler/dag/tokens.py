@@ -18,7 +18,7 @@ from vdcores.graph.tensor import Array
 from vdcores.settings import Settings
 
 TOKEN_BYTES = 8
-_STRIDE = 2 * TOKEN_BYTES // ADDRESS_UNIT  # a token with its tags
+_STRIDE = TOKEN_BYTES // ADDRESS_UNIT
 _MOST_MERGED = 1024
 
 
