@@ -7,8 +7,10 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+from tests.workloads import edited, find
 
 import vdcores
+from vdcores.backends import open_machine
 from vdcores.graph.tensor import BF16, F32
 
 RNG = np.random.default_rng(0)
@@ -142,6 +144,22 @@ def test_a_recorded_call_sees_new_inputs():
         given.copy_(torch.tensor(x.astype(F32)))
         graph.replay()
         assert_close(y.float().cpu(), expected(x, weights)["y"])
+
+
+def test_a_stuck_step_is_reported_by_the_next_call_at_the_latest(backend, monkeypatch):
+    torch = pytest.importorskip("torch")
+
+    def open_broken(*arguments):
+        machine = open_machine(*arguments)
+        return machine.twin(edited(machine.program, find(machine.program, "store_tagged", "h"), bytes=8), {})
+
+    monkeypatch.setattr("vdcores.api.compiled.open_machine", open_broken)
+    monkeypatch.setenv("VDCORES_DEADLINE_S", "0.1")
+    step, _ = compiled(backend, rows=1)
+    x = torch.ones(1, 64, dtype=torch.bfloat16, device="cpu" if backend == "sim" else "cuda")
+    with pytest.raises(vdcores.RunError, match="stuck"):
+        step(x=x)["y"].cpu()
+        step(x=x)
 
 
 def test_a_run_is_checked_on_the_callers_values(backend):

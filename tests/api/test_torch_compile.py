@@ -136,6 +136,14 @@ def test_a_hugging_face_layer_with_a_cache(device, family, batch, tokens, loads)
     assert summary.launches == len(loads) == 2 and "scaled_dot_product_attention" in ops(summary.embedded)
 
 
+def test_a_layers_kernels_compile_with_no_local_memory():
+    jit = pytest.importorskip("vdcores.backends.cuda.jit")
+    model, x, before = decoder("qwen3", "cpu").model, normal(1, 1, WIDTH), set(runtime._open)
+    compiled(model.layers[0])(x, position_embeddings=model.rotary_emb(x, torch.tensor([[5]])))
+    programs = [program for step in set(runtime._open) - before for program in step.programs]
+    assert [jit.compile_engine(program, trace=False).local_bytes for program in programs] == [0, 0]
+
+
 def test_a_whole_model_with_tied_weights_and_a_growing_cache(loads):
     model = decoder("llama", "cpu")
     model.lm_head.weight = model.model.embed_tokens.weight

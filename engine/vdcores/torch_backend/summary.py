@@ -21,8 +21,8 @@ class Summary:
 
     def __str__(self) -> str:
         lines = [
-            f"{len(self.micro_ops)} ops are micro-ops, in {self.launches} launches of the engine; "
-            f"{len(self.embedded)} are embedded"
+            f"as micro-ops: {len(self.micro_ops)}, embedded: {len(self.embedded)}, "
+            f"launches of the engine: {self.launches}"
         ]
         for where, ops in ("micro-op", self.micro_ops), ("embedded", self.embedded):
             for (op, reason), count in Counter((placed.op, placed.reason) for placed in ops).items():
