@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -31,7 +30,6 @@ class Engine:
         self._ports: list[tuple[Tensor, int, bool, Array]] = []  # its buffer, if it is written, own rows
         self._indices = {whole: own for own, whole in segment.stands_for.items() if own.role is Role.INDEX}
         self._laid_out: list[tuple[Tensor, Layout, Array]] = []  # inputs that are streamed as tiles
-        inner = []
         for number, buffer in enumerate(machine.program.symbols.buffers):
             own = buffer.tensor
             if own.role is Role.INPUT and buffer.layout is not ROWS:
@@ -39,17 +37,6 @@ class Engine:
             elif own in segment.stands_for and own.role is not Role.INDEX:
                 rows = machine.memory[number][: ROWS.size(own)].reshape(own.shape[0], -1)
                 self._ports.append((segment.stands_for[own], number, own.role is Role.ACTIVATION, rows))
-            elif own.role is Role.ACTIVATION:
-                inner.append(number)
-        self._hand_overs = self._in_one_block(inner)
-
-    def _in_one_block(self, buffers: list[int]) -> Array:
-        """So that one memset clears all their tags."""
-        bounds = np.cumsum([0, *(self.machine.memory[number].size for number in buffers)]).tolist()
-        block = self._memory.xp.zeros(bounds[-1], np.uint8)
-        for number, (start, stop) in zip(buffers, pairwise(bounds), strict=True):
-            self.machine.bind(number, block[start:stop])
-        return block
 
     def set_index(self, tensor: Tensor, values: Array) -> None:
         if tensor in self._indices:
@@ -87,8 +74,6 @@ class Engine:
 
     def _launch(self) -> None:
         machine: Any = self.machine
-        if self.deferred is not None:
-            self._hand_overs.fill(0)  # a replay has the last one's tag, so stale words would pass for fresh
         if self._memory.device is None:
             machine.step()
         else:
