@@ -34,7 +34,6 @@ UNEVEN = (16_384, 4096, 1024, 512, 256, 128, 128, 64)
 EVEN = {"even, 2048": (2048,) * 8, "even, 128": (128,) * 8}
 RANKS = {"16": (16,) * 8, "64": (64,) * 8, "mixed, 8 to 64": (8, 16, 32, 64) * 2}
 _AGREEMENT = 0.08  # of a sequence's logits, by norm: two bf16 evaluations differ by about 0.05
-_ROUTED_AGREEMENT = 0.25  # they also settle some of a router's near-ties differently
 _BACK_TO_BACK = 20
 
 Figures = dict[str, float]
@@ -73,15 +72,16 @@ def timed(machine: CudaMachine, label: str) -> tuple[float, Array]:
     return latency_us, machine.read("logits")
 
 
-def peer_us(case: Case, expected: Array, label: str, attention: str = "Padded") -> float:
-    """NaN if the peer fails, or its logits are not the engine's."""
+def peer_us(
+    case: Case, label: str, logits: Array, attention: str = "Padded", states: Array | None = None
+) -> float:
+    """NaN if the peer fails, or its values are not the engine's."""
     import torch
 
     try:
-        latency_us, logits = _timed_peer(case, attention)
-        difference = (np.linalg.norm(logits - expected, axis=1) / np.linalg.norm(expected, axis=1)).max()
-        agrees = difference < (_ROUTED_AGREEMENT if case.config.experts else _AGREEMENT)
-        verdict = f"logits differ by {difference:.3f}" + ", so it does not count" * (not agrees)
+        latency_us, difference = _timed_peer(case, attention, logits, states)
+        agrees = difference < _AGREEMENT
+        verdict = f"values differ by {difference:.3f}" + ", so it does not count" * (not agrees)
         print(f"{label}, PyTorch ({attention}): {latency_us:.0f} µs; {verdict}", flush=True)
         return latency_us if agrees else np.nan
     except Exception:
@@ -94,17 +94,37 @@ def peer_us(case: Case, expected: Array, label: str, attention: str = "Padded") 
         cp.get_default_memory_pool().free_all_blocks()
 
 
-def _timed_peer(case: Case, attention: str) -> tuple[float, Array]:
-    """It gets the better of two timings: the engine's own method, and replays back to back."""
+def _timed_peer(case: Case, attention: str, expected: Array, states: Array | None) -> tuple[float, float]:
+    """It gets the better of two timings: the engine's own method, and replays back to back.
+
+    With seeded weights, one near-tie that a router settles otherwise sends all later layers elsewhere. So
+    there each layer starts from the engine's `states`, and the median layer is compared.
+    """
     from benchmarks import peer, peer_attention
 
     model = peer.Peer(case.config, *case.workload, cp, getattr(peer_attention, attention))
     replay, logits = model.tuned()
     replay()
-    values = logits.float().cpu().numpy()
+    if states is None:
+        difference = _differences(logits.float().cpu().numpy(), expected).max()
+    else:
+        added, last = model.layer_by_layer(states)
+        difference = np.max(
+            [np.median(_differences(added, np.diff(states, axis=0))), *_differences(last, expected)]
+        )
     alone = floor.time_us(replay, REPEATS, cold=True)
     queued = floor.time_us(lambda: [replay() for _ in range(_BACK_TO_BACK)], 3, cold=False) / _BACK_TO_BACK
-    return float(min(np.median(alone), np.median(queued))), values
+    return float(min(np.median(alone), np.median(queued))), float(difference)
+
+
+def _differences(values: Array, expected: Array) -> Array:
+    return np.linalg.norm(values - expected, axis=-1) / np.linalg.norm(expected, axis=-1)
+
+
+def _states(machine: CudaMachine, layers: int) -> Array:
+    """What the last step gave each layer, and the output layer."""
+    carried = next(tensor for tensor in machine.program.symbols.stored if tensor.name == "embed.carried")
+    return np.array([machine.read_stored(carried, layer) for layer in range(layers + 1)], np.float32)
 
 
 def random_mixes() -> dict[str, tuple[int, ...]]:
@@ -132,7 +152,7 @@ def uneven(with_peer: bool) -> Table:
     kinds = ["Flex", "Varlen"] if with_peer else []  # the faster on the first mix runs the others
     for name in [name for name in mixes if name not in EVEN and with_peer]:
         case = Case(config, mixes[name], max(UNEVEN))
-        times = {kind: peer_us(case, logits[name], name, kind) for kind in kinds}
+        times = {kind: peer_us(case, name, logits[name], kind) for kind in kinds}
         kinds = sorted((kind for kind in kinds if times[kind] > 0), key=times.__getitem__)[:1]
         table[name]["peer"] = times[kinds[0]] if kinds else np.nan
     header = "contexts", "floor µs", "`bf16` µs", "over floor", "default µs", "`static` µs", "over default"
@@ -174,7 +194,7 @@ def lora(with_peer: bool) -> Table:
         bound_us = base_us + streaming_us(rank_bytes * sum(RANKS[name]))
         table[name] = {"base": base_us, "bound": bound_us, "default": engine_us}
     for name, case in cases.items() if with_peer else ():
-        table[name]["peer"] = peer_us(case, logits[name], f"rank {name}")
+        table[name]["peer"] = peer_us(case, f"rank {name}", logits[name])
     rows = [
         [
             name,
@@ -200,7 +220,8 @@ def experts(with_peer: bool) -> Table:
         with opened(case, weights=weights) as machine:
             engine_us, logits = timed(machine, f"Qwen3-30B-A3B, {weights}")
             table[weights] = {"engine": engine_us, "floor": streaming_us(bytes_moved(machine.steps()))}
-    peer = {"peer": peer_us(case, logits, "Qwen3-30B-A3B")} if with_peer else {}
+            states = _states(machine, case.config.num_hidden_layers)
+    peer = {"peer": peer_us(case, "Qwen3-30B-A3B", logits, states=states)} if with_peer else {}
     table = {weights: figures | peer for weights, figures in table.items()}
     rows = [
         [f"`{weights}`", f"{f['floor']:.0f}", *_cells(f, "engine", "floor"), *_cells(f, "peer", "engine")]

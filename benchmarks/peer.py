@@ -10,7 +10,7 @@ import torch.nn.functional as F
 
 from benchmarks.peer_attention import Padded
 from vdcores.graph.graph import Graph
-from vdcores.graph.tensor import BF16, F32, I32
+from vdcores.graph.tensor import BF16, F32, I32, Array
 from vdcores.graph.weights import Weights, source_bits
 from vdcores.models import names
 from vdcores.models.config import ModelConfig
@@ -55,6 +55,13 @@ class Peer:
         for layer in self.layers:
             x = self.run_layer(x, layer, turns)
         return self.run_head(x)
+
+    def layer_by_layer(self, states: Array) -> tuple[Array, Array]:
+        """What each layer adds to its own one of `states`, and the logits of the last."""
+        *inputs, last = (torch.tensor(x, device=self.token.device).bfloat16() for x in states)
+        turns = self.turns[:, self.position, None]
+        added = [self.run_layer(x, w, turns).float() - x for x, w in zip(inputs, self.layers, strict=True)]
+        return torch.stack(added).cpu().numpy(), self.run_head(last)[0].float().cpu().numpy()
 
     def compile(self, backend: str = "inductor") -> None:
         """One layer is compiled, and serves for all."""

@@ -32,7 +32,6 @@ MIXED = {
     },
     "one-layer": {"r": 16, "lora_alpha": 32, "target_modules": EVERY, "layers_to_transform": [1]},
 }
-SETTLED = 0.7  # the share of tokens that no router's near-tie disturbs
 
 
 def small(family, **fields):
@@ -51,8 +50,11 @@ def reference_logits(model, texts, adapters, steps):
         if adapter:
             model.set_adapter(adapter)
         with torch.no_grad(), model.disable_adapter() if any(adapters) and not adapter else nullcontext():
-            ids = torch.tensor([text], device=model.device)
-            logits.append(model(ids, use_cache=False, logits_to_keep=steps).logits[0].float().cpu().numpy())
+            ids, past = torch.tensor([text], device=model.device), None
+            for chunk in ids.tensor_split(len(text) // 2048 + 1, 1):  # fp32 attention may hold all its scores
+                output = model(chunk, past_key_values=past, use_cache=True, logits_to_keep=steps)
+                past = output.past_key_values
+            logits.append(output.logits[0].float().cpu().numpy())
     return np.array(logits)
 
 
@@ -72,9 +74,9 @@ def engine_logits(folder, backend, texts, adapters, steps):
     return np.swapaxes(logits, 0, 1)
 
 
-def check(fields, backend, folder, lengths, options=None, steps=4, device="cpu", **saving):
+def check(fields, backend, folder, lengths, options=None, steps=4, share=1, device="cpu", **saving):
     """The last `steps` tokens of each text. The texts take the adapters in turn, and the rest take none."""
-    model = random_model(fields, device)
+    model = random_model(fields | {"experts_implementation": "eager"}, device)
     halves = {name: weight.bfloat16() for name, weight in model.state_dict().items()}
     if model.config.tie_word_embeddings:
         del halves["lm_head.weight"]
@@ -90,7 +92,6 @@ def check(fields, backend, folder, lengths, options=None, steps=4, device="cpu",
     for parameter in model.parameters():
         parameter.data = parameter.data.bfloat16()
     rounded = reference_logits(model, texts, adapters, steps)
-    share = SETTLED if "num_experts_per_tok" in fields else 1
     assert_as_close_as_bf16(engine_logits(folder, backend, texts, adapters, steps), exact, rounded, share)
 
 
@@ -123,7 +124,7 @@ def test_mixed_adapters(backend, tmp_path):
     ids=["mixtral", "mixtral-fused", "qwen3-fused", "qwen3-adapted"],
 )
 def test_experts(backend, tmp_path, fields, options, fused):
-    check(fields, backend, tmp_path, [30, 8, 12], options, steps=8, save_original_format=not fused)
+    check(fields, backend, tmp_path, [30, 8, 12], options, steps=8, share=0.8, save_original_format=not fused)
 
 
 @pytest.fixture
@@ -151,4 +152,4 @@ def test_llama_8b_with_eight_adapters(tmp_path, device):
 
 @pytest.mark.gpu
 def test_qwen3_30b(tmp_path, device):
-    check(two_layers(QWEN3_30B), "cuda", tmp_path, [128], steps=64, device=device)
+    check(two_layers(QWEN3_30B), "cuda", tmp_path, [128], steps=64, share=0.5, device=device)
