@@ -50,10 +50,10 @@ def reference_logits(model, texts, adapters, steps):
         if adapter:
             model.set_adapter(adapter)
         with torch.no_grad(), model.disable_adapter() if any(adapters) and not adapter else nullcontext():
-            ids, past = torch.tensor([text], device=model.device), None
-            for chunk in ids.tensor_split(len(text) // 2048 + 1, 1):  # fp32 attention may hold all its scores
-                output = model(chunk, past_key_values=past, use_cache=True, logits_to_keep=steps)
-                past = output.past_key_values
+            ids = torch.tensor([text], device=model.device)
+            # Without a mask, grouped heads in fp32 take the one kernel that holds all the scores at once.
+            causal = ids.new_ones((1, 1, len(text), len(text)), dtype=torch.bool).tril()
+            output = model(ids, attention_mask=causal, use_cache=False, logits_to_keep=steps)
             logits.append(output.logits[0].float().cpu().numpy())
     return np.array(logits)
 
