@@ -1,5 +1,7 @@
 """Uneven batches on one program, with seeded weights."""
 
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 
@@ -101,10 +103,10 @@ def test_a_sequence_that_cannot_grow_stops_the_step_and_harms_no_other(backend, 
         with pytest.raises(InputError, match="all 2 sequences are in use"):
             batch.add([1])
         stepped(batch, heard, 1)
-        before = batch.states, batch.machine.tag
-        with pytest.raises(InputError, match=message):
+        before = batch.states
+        with patch.object(batch.machine, "step", pytest.fail), pytest.raises(InputError, match=message):
             batch.step()
-        assert (batch.states, batch.machine.tag) == before
+        assert batch.states == before
         batch.finish(1)
         stepped(batch, heard, 2)
         batch.finish(0)
