@@ -35,7 +35,7 @@ def test_only_the_chosen_experts_are_streamed():
         assert bytes_by_operator(machine.steps())["down"] == pytest.approx(48 * 8 * 768 * 2048 * 2, rel=0.02)
 
 
-@pytest.mark.parametrize(("capacity", "page", "pages"), [(1, 16, 1), (257, 256, 2), (131_072, 512, 256)])
+@pytest.mark.parametrize(("capacity", "page", "pages"), [(1, 16, 1), (257, 256, 2), (131_072, 256, 512)])
 def test_pages_suit_the_capacity(capacity, page, pages):
     assert Paging.of(3, capacity) == Paging(capacity, page, 3 * pages)
 

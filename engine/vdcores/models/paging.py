@@ -12,7 +12,6 @@ from vdcores.graph.tensor import Array
 from vdcores.ops.attention_plan import POSITIONS_A_WARP
 
 PAGE = 256
-_MOST_PAGES = 256  # of one sequence: the token loop passes its table in a kernel's argument
 
 
 @dataclass(frozen=True)
@@ -25,7 +24,7 @@ class Paging:
     def of(cls, sequences: int, capacity: int, page: int | None = None) -> Self:
         """With a pool in which every sequence can reach the capacity."""
         if page is None:
-            page = min(round_up(capacity, POSITIONS_A_WARP), round_up(-(-capacity // _MOST_PAGES), PAGE))
+            page = min(round_up(capacity, POSITIONS_A_WARP), PAGE)
         if page < 1 or page % POSITIONS_A_WARP:
             raise InputError(f"a page holds a multiple of {POSITIONS_A_WARP} positions, not {page}")
         return cls(capacity, page, sequences * -(-capacity // page))
