@@ -80,6 +80,8 @@ def validated(model: type[Model], data: object) -> Model:
         return model.model_validate(data)
     except ValidationError as error:
         raise _explained(error.errors()[0], data) from None
+    except UnicodeEncodeError as error:  # from bytes typed in a shell, when pydantic words a fault
+        raise PlacedError((), f"{error.object!a:.200} is not UTF-8 text") from None
 
 
 def _explained(error: ErrorDetails, data: object) -> PlacedError:

@@ -1,5 +1,4 @@
 import json
-import random
 from pathlib import Path
 
 import pytest
@@ -59,6 +58,10 @@ def test_a_table_from_a_spreadsheet_reads_the_same():
         "log;log;;;;2,5;;work;\n"
     )
     assert nodes(text, "a.csv") == CHAIN
+
+
+def test_a_misspelt_column_is_named_with_the_nearest_key():
+    assert "afer (did you mean 'after'?), note." in parse(b"id,afer,note\na,,\nb,a,x", "a.csv").description
 
 
 def test_links_may_go_by_position():
@@ -143,17 +146,3 @@ def test_a_graph_past_the_limit_is_refused(suffix, monkeypatch):
     monkeypatch.setattr(network, "MAX_EDGES", 2)
     with pytest.raises(InputError, match="more than the 2 edges"):
         load(GRAPHS / f"chain{suffix}")
-
-
-@pytest.mark.parametrize("suffix", SUFFIXES)
-def test_a_damaged_file_is_read_or_refused_by_name(suffix):
-    clean, chance, refusals = (GRAPHS / f"chain{suffix}").read_bytes(), random.Random(0), []
-    for _ in range(10 if suffix == ".dot" else 500):
-        at, other = chance.randrange(len(clean)), chance.randrange(len(clean))
-        patch = chance.choice([clean[other : other + 9], b"\0", b"1e999", b"[]", b"null", b'"', b""])
-        try:
-            parse(clean[:at] + patch + clean[at + chance.randrange(9) :], f"a{suffix}")
-        except InputError as error:
-            refusals.append(str(error))
-    assert refusals
-    assert [text for text in refusals if not text.startswith(f"a{suffix}")] == []

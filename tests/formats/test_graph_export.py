@@ -83,3 +83,13 @@ def test_an_edit_to_the_picture_of_a_tensor_graph_is_refused():
 def test_an_unknown_format_is_refused():
     with pytest.raises(InputError, match=r"choose from \.dot"):
         export_graph(load("mlp"), ".png")
+
+
+def test_dot_holds_a_string_longer_than_graphviz_reads_at_once():
+    document = {
+        "version": 1,
+        "description": 'é"' * 3000 + "é" * 20_000,
+        "micro_ops": {"nodes": [{"id": "a"}]},
+    }
+    exported = export_graph(parse(json.dumps(document).encode(), "a.json"), ".dot")
+    assert parse(exported, "a.dot").description == document["description"]

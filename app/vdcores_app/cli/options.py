@@ -43,6 +43,7 @@ def overrides(sets: list[str] | None) -> dict[str, str]:
 
 
 def load_scenario(file: str, sets: list[str] | None) -> "Scenario":
+    from vdcores.formats.foreign.attributes import with_hints
     from vdcores.formats.load import load, split_mapping
     from vdcores.policy import from_command_line
 
@@ -50,7 +51,7 @@ def load_scenario(file: str, sets: list[str] | None) -> "Scenario":
     scenario = load(file, mapping)
     if scenario.ignored:
         typer.echo(
-            f"note: {file}: ignored {', '.join(scenario.ignored)}; "
+            f"note: {file}: ignored {with_hints(scenario.ignored)}; "
             "to use an attribute of the nodes, add --set map.ATTRIBUTE=bytes, flops, duration_us, op, ...",
             err=True,
         )

@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from vdcores.formats.foreign.attributes import IGNORE, KEYS
+from vdcores.formats.foreign.attributes import IGNORE, KEYS, with_hints
 from vdcores.formats.foreign.network import Network
 from vdcores.formats.profiler import Timeline
 from vdcores.graph.micro_ops import MicroOpGraph
@@ -88,7 +88,7 @@ def _summary(state: Import) -> None:
     else:
         st.markdown(plain(scenario.description or f"Tensor ops: {len(graph.nodes):,}"))
     if state.ignored:
-        st.caption(plain(f"Ignored: {', '.join(state.ignored)}."))
+        st.caption(plain(f"Ignored: {with_hints(state.ignored)}."))
 
 
 def _mapping(state: Import) -> None:

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 from typing import Any
 
 import graphviz
@@ -16,6 +17,7 @@ from vdcores.formats.yaml_dialect import as_yaml
 from vdcores.graph.graph import Graph
 
 GRAPH_SUFFIXES = (".dot", ".graphml", ".json", ".yaml")
+_LONGEST_LINE = re.compile(".{4000}")  # Graphviz reads no more than 16 KB of a string without a break
 
 
 def export_graph(scenario: Scenario, suffix: str) -> bytes:
@@ -92,7 +94,9 @@ def _graphml(network: nx.DiGraph) -> bytes:
 def _dot(network: nx.DiGraph) -> str:
     """Names are attributes, never identifiers, in which DOT gives `:` and a leading `%` a meaning."""
     dot, keys = graphviz.Digraph(), {id: f"n{number}" for number, id in enumerate(network)}
-    dot.attr(**_as_text(network.graph))
+    dot.attr(
+        **{key: _LONGEST_LINE.sub("\\g<0>\\\\\n", text) for key, text in _as_text(network.graph).items()}
+    )
     for id, node in network.nodes(data=True):
         texts = _as_text({"id": id, **node}) | {"label": _text(id).replace("&", "&amp;")}
         dot.node(keys[id], **{key: graphviz.nohtml(text) for key, text in texts.items()})

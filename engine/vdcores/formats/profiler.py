@@ -2,7 +2,6 @@
 
 import gzip
 import io
-import json
 import math
 import os
 import re
@@ -14,10 +13,11 @@ from typing import Any
 import numpy as np
 
 from vdcores.errors import InputError
-from vdcores.formats.source import as_text, check_length, read_bytes, syntax_errors
+from vdcores.formats.source import as_text, check_length, json_data, read_bytes, syntax_errors
 from vdcores.graph.tensor import Array
 
 MAX_TRACE_BYTES = 128 << 20  # once unpacked
+MAX_TRACE_VALUES = 16_000_000
 KINDS = ("kernel", "copy", "host")
 EVENT = np.dtype([("lane", "i4"), ("name", "i4"), ("kind", "i1"), ("start_us", "f8"), ("duration_us", "f8")])
 
@@ -69,8 +69,8 @@ def read_trace(content: bytes, filename: str) -> Timeline:
     content = _unpacked(content, filename) if filename.lower().endswith(".gz") else content
     check_length(content, filename, MAX_TRACE_BYTES)
     text = as_text(content, filename)
-    with syntax_errors(filename):
-        data = json.loads(text, strict=False)  # the profiler leaves control characters in names
+    with syntax_errors(filename, text):
+        data = json_data(text, MAX_TRACE_VALUES, strict=False)  # names may hold control characters
         if not (isinstance(data, dict) and isinstance(data.get("traceEvents"), list)):
             raise InputError("has no list of traceEvents; save it with the profiler's export_chrome_trace")
         return _timeline(data, filename)

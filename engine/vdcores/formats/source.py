@@ -1,8 +1,9 @@
 """YAML and JSON files as plain data, within limits, with a way back from a place in the data to its line."""
 
 import json
+import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,6 +22,7 @@ MAX_DEPTH = 32
 MAX_JSON_VALUES = 2_000_000
 MAX_YAML_VALUES = 400_000  # with every alias expanded
 
+_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 _TOO_DEEP = f"nested more than {MAX_DEPTH} deep, or an alias contains itself; flatten it"
 
 
@@ -40,7 +42,7 @@ class Source:
         is_json = name.lower().endswith(".json")
         check_length(content, name, MAX_FILE_BYTES if is_json else MAX_YAML_BYTES)
         text = as_text(content, name)
-        with syntax_errors(name):
+        with syntax_errors(name, text):
             data, root = (_parse_json(text), None) if is_json else _parse_yaml(text)
         if not isinstance(data, dict):
             raise InputError(f"{name}: should hold keys with values, as a scenario or a config.json does")
@@ -97,15 +99,27 @@ def as_text(content: bytes, name: str) -> str:
         raise InputError(f"{name}: not UTF-8 text (at byte {error.start}); save it as UTF-8") from None
 
 
+def json_data(text: str, most_values: int, **options: Any) -> object:
+    """`options` are those of `json.loads`."""
+    if max(text.count(","), text.count("[") + text.count("{")) > most_values:  # each stands for a value
+        raise _too_many(most_values)
+    data = json.loads(text, **options)
+    if _SURROGATE.search(text):
+        json.dumps(data, ensure_ascii=False).encode()  # raises for half of a pair, which nothing can print
+    return data
+
+
 @contextmanager
-def syntax_errors(name: str) -> Iterator[None]:
+def syntax_errors(name: str, text: str) -> Iterator[None]:
     try:
         yield
     except json.JSONDecodeError as error:
-        raise InputError(f"{name}, line {error.lineno}: not valid JSON: {error.msg}") from None
+        near = _near(text, error.lineno, error.colno)
+        raise InputError(f"{name}, line {error.lineno}: not valid JSON: {error.msg}{near}") from None
     except MarkedYAMLError as error:
-        line = mark.line + 1 if (mark := error.problem_mark or error.context_mark) else 1
-        problem = ", ".join(filter(None, (error.context, error.problem)))
+        mark = error.problem_mark or error.context_mark
+        line, column = (mark.line + 1, mark.column + 1) if mark else (1, 1)
+        problem = ", ".join(filter(None, (error.context, error.problem))) + _near(text, line, column)
         raise InputError(f"{name}, line {line}: not valid YAML: {problem}") from None
     except RecursionError:
         raise InputError(f"{name}: {_TOO_DEEP}") from None
@@ -116,8 +130,18 @@ def syntax_errors(name: str) -> Iterator[None]:
         raise InputError(f"{name}: holds a value that cannot be read: {error}") from None
 
 
+def _near(text: str, line: int, column: int) -> str:
+    """As Python would write it, so that a tab or a no-break space shows."""
+    written = "".join(text.split("\n", line)[line - 1 : line]).rstrip("\r")
+    return f", in {written[max(column - 30, 0) : column + 30]!r}" if written else ""
+
+
+def _too_many(limit: int) -> InputError:
+    return InputError(f"holds more than {limit:,} values, aliases expanded; make it smaller")
+
+
 def _parse_json(text: str) -> object:
-    data = json.loads(text, object_pairs_hook=_without_duplicates)
+    data = json_data(text, MAX_JSON_VALUES, object_pairs_hook=_without_duplicates)
     _check_size(data)
     return data
 
@@ -130,44 +154,43 @@ def _without_duplicates(pairs: list[tuple[str, object]]) -> dict[str, object]:
 
 
 def _parse_yaml(text: str) -> tuple[object, Node | None]:
-    _check_nesting(text)
+    _check_events(text)
     loader = Loader(text)
     if (root := loader.get_single_node()) is None:
         return None, None
-    _check_size(root)  # before construction, which is where merge keys multiply
-    return loader.construct_document(root), root
+    data = loader.construct_document(root)
+    _check_size(data)  # aliases add depth
+    return data, root
 
 
-def _check_nesting(text: str) -> None:
-    """The C parser builds nodes by recursion, and would overflow its stack. Its events come one by one."""
-    depth = 0
+def _check_events(text: str) -> None:
+    """Before anything is built: the C parser would overflow its stack, and merge keys multiply."""
+    count, sizes, opened = 0, dict[str | None, int](), list[tuple[str | None, int]]()
     for event in yaml.parse(text, Loader):
-        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
-        if depth > MAX_DEPTH:
+        if isinstance(event, yaml.ScalarEvent):
+            count += 1
+        elif isinstance(event, yaml.AliasEvent):
+            if not (size := sizes.get(event.anchor, 1)):
+                raise InputError(_TOO_DEEP)
+            count += size
+        elif isinstance(event, yaml.CollectionStartEvent):
+            opened.append((event.anchor, count))
+            sizes[event.anchor], count = 0, count + 1
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, first = opened.pop()
+            sizes[anchor] = count - first
+        if len(opened) > MAX_DEPTH:
             raise InputError(_TOO_DEEP)
+        if count > MAX_YAML_VALUES:
+            raise _too_many(MAX_YAML_VALUES)
 
 
-def _check_size(root: object) -> None:
-    level, count, limit = [root], 1, MAX_YAML_VALUES if isinstance(root, Node) else MAX_JSON_VALUES
+def _check_size(data: object) -> None:
+    level, count = [data], 0
     for _ in range(MAX_DEPTH):
-        below: list[object] = []
-        for value in level:
-            below += _children(value)
-            if count + len(below) > limit:
-                raise InputError(f"holds more than {limit:,} values, aliases expanded; make it smaller")
-        level, count = below, count + len(below)
+        if (count := count + len(level)) > MAX_JSON_VALUES:
+            raise _too_many(MAX_JSON_VALUES)
+        nested = (item for item in level if isinstance(item, (dict, list)))
+        level = [value for item in nested for value in (item.values() if isinstance(item, dict) else item)]
     if level:
         raise InputError(_TOO_DEEP)
-
-
-def _children(value: object) -> Iterable[object]:
-    match value:
-        case MappingNode():
-            return (node for pair in value.value for node in pair)
-        case SequenceNode():
-            return value.value
-        case dict():
-            return value.values()
-        case list():
-            return value
-    return ()

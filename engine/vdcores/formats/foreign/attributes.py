@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from vdcores.errors import InputError
-from vdcores.validation import suggestion
+from vdcores.validation import nearest, suggestion
 
 NUMBERS = ("bytes", "flops", "duration_us", "sm", "flow", "priority")
 KEYS = ("id", "kind", "op", "after", *NUMBERS)
@@ -26,6 +26,14 @@ def meaning(attribute: str) -> str | None:
     """The key that an attribute is, in any letter case: `Duration (µs)` is `duration_us`."""
     key = "_".join(re.findall(r"[a-z0-9]+", re.sub("[µμ]", "u", attribute.lower())))
     return key if key in KEYS else None
+
+
+def with_hints(ignored: Iterable[str]) -> str:
+    """The attributes that play no part, each with the key that it may be a misspelling of."""
+    hints = ((name, nearest(name, KEYS, cutoff=0.75)) for name in ignored)
+    return ", ".join(
+        f"{name} (did you mean '{key}'?)" if key and not meaning(name) else name for name, key in hints
+    )
 
 
 def uses(attributes: Iterable[str], mapping: Mapping[str, str]) -> dict[str, Use]:

@@ -10,6 +10,8 @@ from typing import Any
 from vdcores.errors import InputError
 from vdcores.formats.foreign.cuda_graph import cuda_attributes
 from vdcores.formats.foreign.network import (
+    MAX_ATTRIBUTE_BYTES,
+    MAX_ATTRIBUTES,
     MAX_EDGES,
     MAX_NODES,
     OWN_ATTRIBUTE,
@@ -25,9 +27,19 @@ DEADLINE_S = 60
 _PARSER = Path(__file__).with_name("dot_parser.py")
 _COMPLAINT = re.compile(r"(?:Error|Warning): (.*?) in line (\d+)(?: of input)?(.*)")
 
+_QUOTED = r'"(?:[^"\\]++|\\.)*+"?'
+_NAME = rf"(?:[\w.]++|{_QUOTED})"
+_NO_NODE = rf"\[(?:[^\]\"]++|{_QUOTED})*+|(?:[=:]|subgraph\b)\s*+{_NAME}?|(?://|#)[^\n]*+|/\*.*?(?:\*/|\Z)"
+_NODE_OR_ARROW = re.compile(rf"{_NO_NODE}|({_NAME}|->)", re.DOTALL)
+_KEY = re.compile(rf"{_QUOTED}|(\w++)(\s*+=)?", re.DOTALL)
+_OTHER_WORDS = 1000  # that may be counted wrongly: keywords, and the attributes of edges and of the graph
+_START = 1 << 20  # characters
+
 
 def read_dot(content: bytes, name: str) -> Network:
-    graph = _parse(as_text(content, name), name)
+    text = as_text(content, name)
+    _refuse_huge(text, name)
+    graph = _parse(text, name)
     check_counts(name, *graph["counts"])
     if not graph["directed"]:
         raise undirected(name, "write `digraph`, and `->` from producer to consumer")
@@ -36,18 +48,29 @@ def read_dot(content: bytes, name: str) -> Network:
     return Network(name, vertices, edges, graph["graph"].get(OWN_ATTRIBUTE), tuple(graph["edge_attributes"]))
 
 
-def _attributes(key: str, given: dict[str, str | None]) -> dict[str, object]:
-    written = {name: value for name, value in given.items() if value and value != r"\N"}
-    return {**cuda_attributes(key, written.get("label", "")), **written}
+def _refuse_huge(text: str, name: str) -> None:
+    """By rough counts. Graphviz has the exact ones only once it has read all, which can take it seconds."""
+    keys = {key for key, equals in _KEY.findall(text, 0, _START) if equals}
+    for stop in _START, len(text):
+        words = _NODE_OR_ARROW.findall(text, 0, stop)
+        nodes = {word.strip('"') for word in set(words)}
+        check_counts(name, len(nodes) - _OTHER_WORDS, words.count("->"), len(keys) - _OTHER_WORDS)
+
+
+def _attributes(key: str, given: dict[str, str]) -> dict[str, object]:
+    return {**cuda_attributes(key, given.get("label", "")), **given}
 
 
 def _parse(text: str, name: str) -> dict[str, Any]:
-    command = [sys.executable, "-P", str(_PARSER), str(MAX_NODES), str(MAX_EDGES)]
+    limits = MAX_NODES, MAX_EDGES, MAX_ATTRIBUTES, MAX_ATTRIBUTE_BYTES
+    command = [sys.executable, "-P", str(_PARSER), *map(str, limits)]
     try:
         parser = subprocess.run(command, input=text.encode(), capture_output=True, timeout=DEADLINE_S)
     except subprocess.TimeoutExpired:
         raise InputError(f"{name}: not read within {DEADLINE_S} s; make the graph smaller") from None
     complaints = parser.stderr.decode(errors="replace")
+    if "memory exhausted in line" in complaints:  # the parser's stack
+        raise InputError(f"{name}: its subgraphs are nested too deep; flatten them")
     if found := _COMPLAINT.search(complaints):  # a warning too: `bytes=4KB` would be read as 4
         mend = "; put the value in quotes" if "ambiguity" in found[1] else ""
         raise InputError(f"{name}, line {found[2]}: not valid DOT: {found[1]}{found[3]}{mend}")

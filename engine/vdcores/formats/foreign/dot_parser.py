@@ -4,25 +4,57 @@ Graphviz's parser keeps global state and prints its errors, so it gets a process
 """
 
 import json
+import os
 import resource
 import sys
+from collections.abc import Iterator
 from contextlib import suppress
+from pathlib import Path
 
 import pygraphviz
+from pygraphviz import graphviz as cgraph  # the objects that wrap it are several times slower
 
-MEMORY_BYTES = 1 << 30  # `{a b …} -> {c d …}` makes edges by the million from a short file
+# `{a b …} -> {c d …}` makes edges by the million from a short file, so memory is held to what one may need.
+MEMORY_BYTES, MEMORY_FOR_EACH_BYTE = 144 << 20, 56
 _MARK = "vdcores_end"
 
 
-def _contents(graph: pygraphviz.AGraph) -> dict[str, object]:
-    names = list(graph.node_attr)
-    return {
-        "directed": graph.is_directed(),
-        "graph": dict(graph.graph_attr),
-        "nodes": [(node, {name: node.attr[name] for name in names}) for node in graph.nodes_iter()],
-        "edges": list(graph.edges_iter()),
-        "edge_attributes": list(graph.edge_attr),
+def _nodes(graph: pygraphviz.AGraph) -> Iterator[tuple[str, dict[str, str]]]:
+    encoding = graph.encoding
+    keys = {
+        key: cgraph.agattr(graph.handle, cgraph.AGNODE, key.encode(encoding), None) for key in graph.node_attr
     }
+    for node in graph.nodes_iter():
+        texts = ((key, cgraph.agxget(node.handle, symbol)) for key, symbol in keys.items())
+        yield node, {key: text.decode(encoding) for key, text in texts if text and text != rb"\N"}
+
+
+def _edges(graph: pygraphviz.AGraph) -> Iterator[tuple[str, str]]:
+    for node in graph.nodes_iter():
+        with suppress(StopIteration):
+            edge = cgraph.agfstout(graph.handle, node.handle)
+            while edge:
+                yield node, cgraph.agnameof(cgraph.aghead(edge)).decode(graph.encoding)
+                edge = cgraph.agnxtout(graph.handle, edge)
+
+
+def _contents(graph: pygraphviz.AGraph, limits: list[int]) -> dict[str, object]:
+    """The counts and their limits are those of `check_counts`."""
+    counts = [
+        graph.number_of_nodes(),
+        cgraph.agnedges(graph.handle),
+        len(set(graph.node_attr) - {"label"}),
+        0,
+    ]
+    nodes, unread = list[object](), _nodes(graph)
+    while all(map(int.__le__, counts, limits)):
+        if (node := next(unread, None)) is None:
+            about = {"directed": graph.is_directed(), "graph": dict(graph.graph_attr)}
+            edges = {"edges": list(_edges(graph)), "edge_attributes": list(graph.edge_attr)}
+            return {"counts": counts, "nodes": nodes, **about, **edges}
+        nodes.append(node)
+        counts[-1] += sum(len(key) + 1 + len(text) for key, text in node[1].items())
+    return {"counts": counts}
 
 
 def _only_graph(text: str) -> pygraphviz.AGraph:
@@ -34,14 +66,20 @@ def _only_graph(text: str) -> pygraphviz.AGraph:
     return graph
 
 
-def main(most_nodes: int, most_edges: int) -> None:
+def _limit_memory(more_bytes: int) -> None:
     with suppress(ValueError, OSError):  # macOS has no such limit
-        resource.setrlimit(resource.RLIMIT_AS, (MEMORY_BYTES, MEMORY_BYTES))
-    graph = _only_graph(sys.stdin.buffer.read().decode())
-    nodes, edges = graph.number_of_nodes(), pygraphviz.graphviz.agnedges(graph.handle)
-    contents = _contents(graph) if nodes <= most_nodes and edges <= most_edges else {}
-    json.dump({"counts": (nodes, edges), **contents}, sys.stdout)
+        held = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (held + more_bytes, resource.getrlimit(resource.RLIMIT_AS)[1]))
+
+
+def main(limits: list[int]) -> None:
+    content = sys.stdin.buffer.read()
+    _limit_memory(MEMORY_BYTES + MEMORY_FOR_EACH_BYTE * len(content))
+    graph = _only_graph(content.decode())
+    _limit_memory(1 << 29)  # for Python's copy
+    print(json.dumps(_contents(graph, limits)), flush=True)
+    os._exit(0)  # freeing the graph takes a third as long as reading it
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    main([int(limit) for limit in sys.argv[1:]])

@@ -9,21 +9,25 @@ from defusedxml import DefusedXmlException, ElementTree
 from vdcores.errors import InputError
 from vdcores.formats.foreign.network import OWN_ATTRIBUTE, Network, Vertex, check_counts, undirected
 
+MAX_TAGS = 2_000_000
+
 
 def read_graphml(content: bytes, name: str) -> Network:
     check_counts(name, content.count(b"<node "), content.count(b"<edge "))
+    if content.count(b"<") > MAX_TAGS:
+        raise InputError(f"{name}: holds more than {MAX_TAGS:,} tags; make it smaller")
     root = _parse(content, name)
     if len(graphs := root.findall("{*}graph")) != 1:
         raise InputError(f"{name}: holds {len(graphs)} <graph> elements in its root; give it one")
     if root.find(".//{*}hyperedge") is not None:
         raise InputError(f"{name}: a <hyperedge> has no producer and consumer; write it as <edge> elements")
     keys, edges = _Keys(root), list(_edges(root, name))
+    # A node that holds a graph is only a frame around it.
+    nodes = [node for node in root.iterfind(".//{*}node") if node.find("{*}graph") is None]
     defaults = keys.defaults("node")
-    vertices = [
-        Vertex(node.get("id"), defaults | keys.data(node))
-        for node in root.iterfind(".//{*}node")
-        if node.find("{*}graph") is None  # a node that holds a graph is only a frame around it
-    ]
+    default_bytes = sum(len(f"{key}={text}") for key, text in defaults.items())
+    check_counts(name, len(nodes), len(edges), len(defaults), len(nodes) * default_bytes)
+    vertices = [Vertex(node.get("id"), defaults | keys.data(node)) for node in nodes]
     return Network(
         name,
         vertices,

@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from vdcores.errors import InputError
-from vdcores.formats.foreign.attributes import REAL_KEYS, Use, converted, uses
+from vdcores.formats.foreign.attributes import REAL_KEYS, Use, converted, uses, with_hints
 from vdcores.formats.foreign.network import OWN_ATTRIBUTE, Network, Vertex, check_counts
 from vdcores.formats.scenario import VERSION, Scenario
 from vdcores.formats.source import Source
@@ -139,4 +139,4 @@ def _connect(network: Network, nodes: list[Node], wheres: tuple[str, ...]) -> No
 def _description(nodes: list[Node], ignored: list[str]) -> str:
     edges = sum(len(set(node.get("after", ()))) for node in nodes)
     text = f"An imported graph. Nodes: {len(nodes):,}. Edges: {edges:,}."
-    return f"{text} Attributes ignored: {', '.join(ignored):.400}." if ignored else text
+    return f"{text} Attributes ignored: {with_hints(ignored):.400}." if ignored else text

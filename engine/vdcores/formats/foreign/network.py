@@ -9,6 +9,7 @@ from vdcores.errors import InputError
 MAX_NODES = 100_000
 MAX_EDGES = 500_000
 MAX_ATTRIBUTES = 256
+MAX_ATTRIBUTE_BYTES = 32 << 20  # of all names and values, with each default written out for each node
 OWN_ATTRIBUTE = "vdcores"  # of an exported graph: the parts of its scenario that nodes and edges do not hold
 
 # DOT and XML cannot hold every character, so exported text has these percent-encoded.
@@ -36,9 +37,7 @@ class Network:
     def __post_init__(self) -> None:
         if not self.vertices:
             raise InputError(f"{self.name}: the graph has no nodes; add at least one")
-        check_counts(self.name, len(self.vertices), len(self.edges))
-        if len(self.attributes) > MAX_ATTRIBUTES:
-            raise InputError(f"{self.name}: its nodes have over {MAX_ATTRIBUTES} attributes; drop some")
+        check_counts(self.name, len(self.vertices), len(self.edges), len(self.attributes))
 
     @cached_property
     def attributes(self) -> dict[str, object]:
@@ -50,7 +49,16 @@ class Network:
         return examples
 
 
-def check_counts(name: str, nodes: int, edges: int = 0) -> None:
+def check_counts(
+    name: str, nodes: int, edges: int = 0, attributes: int = 0, attribute_bytes: int = 0
+) -> None:
+    if attributes > MAX_ATTRIBUTES:
+        raise InputError(f"{name}: its nodes have over {MAX_ATTRIBUTES} attributes; drop some")
+    if attribute_bytes > MAX_ATTRIBUTE_BYTES:
+        raise InputError(
+            f"{name}: with a copy for each node, its defaults take over {MAX_ATTRIBUTE_BYTES >> 20} MB; "
+            "drop the long ones"
+        )
     for what, count, limit in ("nodes", nodes, MAX_NODES), ("edges", edges, MAX_EDGES):
         if count > limit:
             raise InputError(

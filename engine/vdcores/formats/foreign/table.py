@@ -10,7 +10,7 @@ from itertools import islice
 
 from vdcores.errors import InputError
 from vdcores.formats.foreign.attributes import meaning
-from vdcores.formats.foreign.network import MAX_NODES, Network, Vertex
+from vdcores.formats.foreign.network import MAX_NODES, Network, Vertex, check_counts
 from vdcores.formats.source import as_text
 
 _DELIMITERS = ",;\t"
@@ -23,6 +23,7 @@ Row = tuple[int, list[str]]  # its line, and its cells
 def read_table(content: bytes, name: str) -> Network:
     text = as_text(content, name)
     delimiter, (line, header) = _header(text, name)
+    check_counts(name, 0, attributes=sum(map(bool, header)))
     for column, count in Counter(filter(None, header)).most_common(1):
         if count > 1:
             raise InputError(f"{name}, line {line}: the column '{column}' is there twice; keep one")
@@ -57,7 +58,7 @@ def _rows(text: str, delimiter: str, name: str) -> Iterator[Row]:
     line = 1
     try:
         for cells in reader:
-            if any(stripped := [cell.strip() for cell in cells]):
+            if any(cells) and any(stripped := [cell.strip() for cell in cells]):
                 yield line, stripped
             line = reader.line_num + 1
     except csv.Error as error:
