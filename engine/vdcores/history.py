@@ -7,6 +7,7 @@ import hashlib
 import json
 import os
 import re
+import shutil
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,7 +18,7 @@ from pydantic import BaseModel, ConfigDict
 
 from vdcores.analysis.run import Run, Summary
 from vdcores.errors import InputError
-from vdcores.formats.atomic import replacing
+from vdcores.formats.atomic import remove_leftovers, replacing
 from vdcores.formats.vdrun import load_run, save_run
 
 FOLDER_VARIABLE = "VDCORES_HISTORY"
@@ -66,8 +67,10 @@ class History:
         run_id = id_of(run)
         with suppress(OSError):  # saving says what is wrong
             self.folder.mkdir(parents=True, exist_ok=True)
+        remove_leftovers(self.folder)
         save_run(run, self._path(run_id))
-        self._write(run_id, self._describe(run_id, run))
+        with suppress(InputError):  # the run is listed without it
+            self._write(run_id, self._describe(run_id, run))
         return run_id
 
     def open(self, run_id: str) -> Run:
@@ -106,6 +109,19 @@ class History:
             path.with_suffix(".json").unlink(missing_ok=True)
         except OSError as error:
             raise InputError(f"{path}: cannot be deleted: {error.strerror}") from None
+
+    def sweep_bytes(self) -> int:
+        total = 0
+        for path in self.sweeps.glob("*"):
+            with suppress(OSError):  # a sweep may be writing
+                total += path.stat().st_size
+        return total
+
+    def delete_sweeps(self) -> None:
+        try:
+            shutil.rmtree(self.sweeps)
+        except OSError as error:
+            raise InputError(f"{self.sweeps}: cannot be deleted: {error.strerror}") from None
 
     def _path(self, run_id: str) -> Path:
         """Ids come from URLs, so nothing but an id ever becomes a path."""

@@ -1,13 +1,16 @@
 """Writing a file so that it is either whole or as it was."""
 
 import os
+import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from vdcores.errors import InputError
+
+_LONGEST_WRITE_S = 3600
 
 
 @contextmanager
@@ -25,3 +28,11 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     finally:
         if os.path.exists(partial):
             partial.unlink()
+
+
+def remove_leftovers(folder: Path) -> None:
+    """The unfinished files of processes that were killed while they wrote."""
+    for partial in folder.glob(f".{'[0-9a-f]' * 32}.partial"):
+        with suppress(OSError):
+            if time.time() - partial.stat().st_mtime > _LONGEST_WRITE_S:
+                partial.unlink()

@@ -3,6 +3,8 @@
 import base64
 import json
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -65,21 +67,33 @@ def save_run(run: Run, path: Path) -> None:
 
 
 def load_run(source: Path | bytes) -> Run:
+    with _opened(source) as (file, header):
+        trace = Trace(_spans(file), header.labels, _wiring(header.wiring))
+        check_trace(trace)
+    return Run(header.summary, trace, header.scenario, header.operator_bytes, header.operator_arithmetic_us)
+
+
+def load_summary(path: Path) -> Summary:
+    """Reads no spans."""
+    with _opened(path) as (_, header):
+        return header.summary
+
+
+@contextmanager
+def _opened(source: Path | bytes) -> Iterator[tuple[pq.ParquetFile, _Header]]:
     name = "the run file" if isinstance(source, bytes) else str(source)
     try:
-        content = source if isinstance(source, bytes) else source.read_bytes()
+        stream = pa.BufferReader(source) if isinstance(source, bytes) else source.open("rb")
     except OSError as error:
         raise InputError(f"{name}: cannot be read: {error.strerror}") from None
     try:
-        file = pq.ParquetFile(pa.BufferReader(content), page_checksum_verification=True)
-        header = _header(file.metadata.metadata or {})
-        trace = Trace(_spans(file), header.labels, _wiring(header.wiring))
-        check_trace(trace)
+        with stream:
+            file = pq.ParquetFile(stream, page_checksum_verification=True, pre_buffer=False)
+            yield file, _header(file.metadata.metadata or {})
     except InputError as error:
         raise InputError(f"{name}: {error}") from None
     except (pa.ArrowException, OSError, ValueError, LookupError, RecursionError, zlib.error) as error:
         raise InputError(f"{name}: damaged, or not a .vdrun file ({error}); save or copy it again") from None
-    return Run(header.summary, trace, header.scenario, header.operator_bytes, header.operator_arithmetic_us)
 
 
 def _table(run: Run) -> pa.Table:

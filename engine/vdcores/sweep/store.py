@@ -20,9 +20,9 @@ from vdcores import runner
 from vdcores.analysis.run import Backend, Run, Summary
 from vdcores.backends.cuda.device import describe
 from vdcores.errors import InputError
-from vdcores.formats.atomic import replacing
+from vdcores.formats.atomic import remove_leftovers, replacing
 from vdcores.formats.scenario import Scenario
-from vdcores.formats.vdrun import save_run
+from vdcores.formats.vdrun import load_summary, save_run
 from vdcores.paths import data_folder
 from vdcores.policy import Policy
 
@@ -33,24 +33,24 @@ class Entry:
     trace: Path | None  # if one is wanted
 
     def read(self) -> Summary | None:
-        """None if the point has to be run: its file is absent or damaged, or it lacks its trace."""
+        """None if the point has to be run: its file or its trace is absent, damaged, or of another run."""
         try:
             kept = json.loads(self.path.read_bytes())
-            whole = kept["digest"] == self.path.stem and (self.trace is None or self.trace.is_file())
-            return Summary.model_validate(kept["summary"]) if whole else None
+            summary = Summary.model_validate(kept["summary"])
+            traced = self.trace is None or load_summary(self.trace) == summary
+            return summary if kept["digest"] == self.path.stem and traced else None
         except (OSError, ValueError, LookupError, TypeError):
             return None
 
     def write(self, run: Run, settings: Mapping[str, object]) -> None:
-        """The summary goes last, so that a trace beside it is always from the same run."""
-        self.path.unlink(missing_ok=True)
+        """An earlier result goes only once this one is on disk."""
         if self.trace:
             save_run(run, self.trace)
-        else:
-            self.path.with_suffix(".vdrun").unlink(missing_ok=True)
         kept = {"digest": self.path.stem, "settings": dict(settings), "summary": run.summary.model_dump()}
         with replacing(self.path) as file:
             file.write(json.dumps(kept, indent=1, default=str).encode())
+        if not self.trace:
+            self.path.with_suffix(".vdrun").unlink(missing_ok=True)
 
 
 class Store:
@@ -64,6 +64,7 @@ class Store:
             raise InputError(
                 f"{folder}: a sweep cannot be kept there: {error.strerror}; give another folder"
             ) from None
+        remove_leftovers(folder)
 
     def entry(self, scenario: Scenario) -> Entry:
         gpu = self._card or runner.profile(scenario).model_dump()
