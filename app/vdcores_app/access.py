@@ -18,7 +18,7 @@ _REFUSAL = (
 class TokenGate:
     """Middleware in front of every route. It trades a URL's token for a cookie, and asks for that after."""
 
-    def __init__(self, app: ASGIApp, token: str) -> None:
+    def __init__(self, app: ASGIApp, token: str | None) -> None:
         self._app, self._token = app, token
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -26,6 +26,10 @@ class TokenGate:
         await answer(scope, receive, send)
 
     def _answer(self, connection: HTTPConnection) -> ASGIApp:
+        if connection.scope["type"] == "websocket" and _from_another_site(connection):
+            return WebSocketClose()
+        if self._token is None:
+            return self._app
         cookie = f"vdcores-{connection.scope['server'][1]}"  # a browser keeps one jar for all ports
         admitted = self._is_token(connection.cookies.get(cookie))
         if connection.scope["type"] == "websocket":
@@ -40,4 +44,10 @@ class TokenGate:
         return response
 
     def _is_token(self, text: str | None) -> bool:
-        return text is not None and secrets.compare_digest(text.encode(), self._token.encode())
+        return bool(text and self._token and secrets.compare_digest(text.encode(), self._token.encode()))
+
+
+def _from_another_site(connection: HTTPConnection) -> bool:
+    """Streamlit would admit a page on any local port, and ask an outside service about any other."""
+    origin = connection.headers.get("origin")
+    return origin is not None and origin.partition("://")[2] != connection.headers.get("host")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +14,7 @@ from vdcores.formats.scenario import Scenario
 from vdcores.formats.vdrun import load_run
 from vdcores.gpus import PROFILES
 from vdcores.history import History
-from vdcores.policy import from_command_line
+from vdcores.policy import Policy, from_command_line
 from vdcores_app import jobs, shelf
 from vdcores_app.background import RUNS, Job
 from vdcores_app.importing import Import
@@ -43,6 +43,7 @@ class Session:
     device: int = 0
     own_scenarios: dict[str, Scenario] = field(default_factory=dict)
     gpus: list[str] = field(default_factory=lambda: list(PROFILES))  # and a file named in the shell
+    policy: Policy | None = None  # the one named in the shell
     revision: int = 0  # counts changes of scenario, so that the widgets know to start again
     models: dict[str, Path] = field(default_factory=dict)  # folders named in the shell, by entry
     folders: list[Path] = field(default_factory=list)  # where a stored run's weights are looked for
@@ -114,9 +115,22 @@ class Session:
             if self.view and self.view.key == key:
                 self.view = shelf.view(shelf.FIRST_SCENARIO)
 
+    def free_space(self, unnamed: bool) -> None:
+        """Deletes the points of sweeps, or the runs that have no name."""
+        history = History.of_user()
+        if unnamed:
+            for key in (key for key, record in history.listing().records.items() if not record.name):
+                self.delete(key)
+        else:
+            with self._attempt():
+                history.delete_sweeps()
+                self.sweep = None
+
     def tuned(self, overrides: Mapping[str, object]) -> Scenario:
-        """The scenario with these settings, ready to send to a worker."""
-        scenario = replace(self.scenario.with_settings(overrides))  # a copy without its cached graph
+        """The scenario with these settings, if the page may run it."""
+        scenario = self.scenario.with_settings(overrides)
+        if self.policy and self.policy.answers_to(scenario.settings.placement):
+            scenario = scenario.with_settings({"placement": self.policy})
         if str(scenario.settings.gpu) not in self.gpus:
             raise InputError(
                 f"gpu: the page opens no file on the server; choose from {', '.join(self.gpus)}, "
@@ -153,7 +167,10 @@ class Session:
             job = (self.tuned(overrides), over, backend, self.device, History.of_user().sweeps, fresh)
 
             def work(control: Control) -> "Sweep":
-                return RUNS.worker.call_under(control, jobs.sweep_scenario, *job)
+                sweep = RUNS.worker.call_under(control, jobs.sweep_scenario, *job)
+                if any(isinstance(point.error, RunError) for point in sweep.points):
+                    RUNS.worker.close()  # as after a failed run
+                return sweep
 
             self._queue(Job(f"Sweeping {self.scenario.name}", work, self._show_sweep))
 
@@ -181,6 +198,8 @@ class Session:
                 mapping, settings = split_mapping(overrides)
                 self._adopt(load(file, mapping).with_settings(from_command_line(settings)))
                 self.gpus = list(dict.fromkeys([*self.gpus, str(self.scenario.settings.gpu)]))
+                if isinstance(policy := self.scenario.settings.placement, Policy):
+                    self.policy = policy
                 if show:
                     self.view, self.destination = None, "run"
                     self.start({}, "auto")
@@ -218,6 +237,7 @@ class Session:
     def _select(self, choice: str, scenario: Scenario) -> None:
         self.choice, self.scenario = choice, scenario
         self.revision += 1
+        self.sizing.forget()
 
     @contextmanager
     def _attempt(self) -> Iterator[None]:
@@ -226,3 +246,5 @@ class Session:
             yield
         except (InputError, RunError) as error:
             self.error = str(error)
+        except MemoryError:
+            self.error = "The workbench ran out of memory; close other tabs or programs, and try again."

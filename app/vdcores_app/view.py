@@ -49,6 +49,10 @@ class RunView:
         return slot_use(self.breakdown.lanes, _CURVE_POINTS)
 
     def scenario(self) -> Scenario:
+        return self._scenario
+
+    @cached_property
+    def _scenario(self) -> Scenario:
         return Scenario.from_document(self.run.scenario)
 
 

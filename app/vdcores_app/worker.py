@@ -11,21 +11,34 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 import traceback
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, ParamSpec, TypeVar
+
+import psutil
 
 from vdcores.errors import InputError, RunError
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
+FROZEN_S = 3.5
+_BEAT_S = 0.25
+_CANCELLED = "It was cancelled."
+
 _replies: BinaryIO | None = None  # in the worker, the pipe to the app
+_sending = threading.Lock()
 
 
 class Progress(NamedTuple):
     share: float
     doing: str
+
+
+class _Beat:
+    """Says only that the worker is alive."""
 
 
 class Control:
@@ -34,13 +47,13 @@ class Control:
     def __init__(self) -> None:
         self.progress = Progress(0, "waiting for its turn")
         self._lock = threading.Lock()
-        self._cancelled = False
+        self.cancelled = False
         self._process: subprocess.Popen[bytes] | None = None
 
     def cancel(self) -> None:
         """Nothing but ending the process stops a kernel or a compiled loop."""
         with self._lock:
-            self._cancelled = True
+            self.cancelled = True
             if self._process:
                 self._process.kill()
                 self._process.wait()
@@ -49,8 +62,8 @@ class Control:
     def attached(self, process: subprocess.Popen[bytes]) -> Iterator[None]:
         """Outside this block the process may be serving someone else, and is left alone."""
         with self._lock:
-            if self._cancelled:
-                raise RunError("It was cancelled.")
+            if self.cancelled:
+                raise RunError(_CANCELLED)
             self._process, self.progress = process, Progress(0, "starting the engine")
         try:
             yield
@@ -104,20 +117,50 @@ class Worker:
         return self._process
 
 
+class _Watch(threading.Thread):
+    """Kills a process that neither speaks nor computes. A compiled loop is silent, but it computes."""
+
+    def __init__(self, process: subprocess.Popen[bytes]) -> None:
+        super().__init__(daemon=True)
+        self._process, self.over = process, threading.Event()
+        self.heard, self.idle_s = 0, 0.0
+
+    def run(self) -> None:
+        with contextlib.suppress(psutil.Error):
+            watched, signs = psutil.Process(self._process.pid), None
+            while not self.over.wait(_BEAT_S):
+                before, signs = signs, (self.heard, watched.cpu_times())
+                alive = signs != before or watched.status() == psutil.STATUS_DISK_SLEEP
+                self.idle_s = 0 if alive else self.idle_s + _BEAT_S
+                if self.idle_s >= FROZEN_S:
+                    return self._process.kill()
+
+
 def _exchange(process: subprocess.Popen[bytes], request: bytes, control: Control) -> Any:
     assert process.stdin and process.stdout
+    (watch := _Watch(process)).start()
     try:
         process.stdin.write(request)
         process.stdin.flush()
-        while isinstance(reply := pickle.load(process.stdout), Progress):
-            control.progress = reply
+        while isinstance(reply := pickle.load(process.stdout), Progress | _Beat):
+            watch.heard += 1
+            if isinstance(reply, Progress):
+                control.progress = reply
+        return reply
+    except MemoryError:
+        cause = "gave a result too large for the free memory"
     except (OSError, EOFError, pickle.UnpicklingError):
-        return RunError(f"The engine's process died ({_ending(process)}). The next run starts a new one.")
-    return reply
+        cause = f"was frozen for {FROZEN_S:g} s" if watch.idle_s >= FROZEN_S else f"died ({_ending(process)})"
+    finally:
+        watch.over.set()
+    return RunError(
+        _CANCELLED if control.cancelled else f"The engine's process {cause}. The next run starts a new one."
+    )
 
 
 def _ending(process: subprocess.Popen[bytes]) -> str:
-    status = process.wait()
+    if (status := process.wait()) == -signal.SIGKILL:
+        return "signal 9: killed, which the system does when it runs out of memory"
     return f"signal {-status}: {signal.strsignal(-status)}" if status < 0 else f"exit status {status}"
 
 
@@ -128,6 +171,8 @@ def _answer(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[st
         return InputError(str(error))
     except RunError as error:
         return RunError(str(error))
+    except MemoryError as error:
+        return RunError(f"The engine ran out of memory. {error}".strip())
     except Exception as error:
         traceback.print_exc()
         return RunError(f"The engine failed with {type(error).__name__}: {error}")
@@ -135,8 +180,18 @@ def _answer(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[st
 
 def _send(reply: object) -> None:
     if _replies:
-        pickle.dump(reply, _replies, pickle.HIGHEST_PROTOCOL)
-        _replies.flush()
+        with _sending:
+            pickle.dump(reply, _replies, pickle.HIGHEST_PROTOCOL)
+            _replies.flush()
+
+
+def _beat() -> None:
+    """Also ends a worker whose app was killed, which would go on holding the GPU."""
+    with contextlib.suppress(BrokenPipeError):
+        while True:
+            _send(_Beat())
+            time.sleep(_BEAT_S)
+    os._exit(0)
 
 
 def serve() -> None:
@@ -145,6 +200,10 @@ def serve() -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     _replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # what the engine prints must not get among the replies
-    with contextlib.suppress(EOFError, BrokenPipeError), _replies:
+    with contextlib.suppress(OSError):  # short of memory, Linux then kills this process and not the app
+        Path("/proc/self/oom_score_adj").write_text("1000")
+    threading.Thread(target=_beat, daemon=True).start()
+    with contextlib.suppress(EOFError, pickle.UnpicklingError, BrokenPipeError):
         while True:
             _send(_answer(*pickle.load(sys.stdin.buffer)))
+    os._exit(0)

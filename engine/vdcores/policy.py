@@ -53,6 +53,11 @@ class Policy(str):
             f"{file}:{name}", _digest((source if plain else source + repr(function)).encode()), function
         )
 
+    def answers_to(self, text: str) -> bool:
+        """Whether `text` names this policy, from any folder, and with its hash or none."""
+        other = Policy.named(text)
+        return bool(other and Path(other.name).name == self.name and other.digest in (None, self.digest))
+
     def runnable(self) -> Function:
         if self.function is None:
             raise InputError(

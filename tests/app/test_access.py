@@ -1,13 +1,16 @@
 """The token, against real servers."""
 
+import asyncio
 import os
 import shlex
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urljoin, urlsplit
 
 import pytest
 import requests
+from starlette.datastructures import Headers
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
@@ -15,6 +18,8 @@ pytest.importorskip("playwright")
 
 from playwright.sync_api import expect
 from tests.app.browser import CHROMIUM, admitted_tab, chromium, painted_chart, workbench
+
+from vdcores_app.access import TokenGate
 
 ROUTES = [
     ("GET", "/"),
@@ -79,6 +84,23 @@ def test_no_token_admits_anyone(client):
     with workbench("--no-token") as link:
         assert (urlsplit(link).query, client.get(link).status_code) == ("", 200)
         assert opens_websocket(link, client)
+
+
+@pytest.mark.parametrize("token", [None, "secret"])
+@pytest.mark.parametrize(
+    ("origin", "admitted"), [("127.0.0.1:8501", True), ("127.0.0.1:9", False), ("", False)]
+)
+def test_only_the_workbenchs_own_page_reaches_its_websocket(token, origin, admitted):
+    reached = []
+
+    async def note(*arguments):
+        reached.append(len(arguments) == 3)  # the app takes three, and a refusal is sent as one
+
+    headers = {"host": "127.0.0.1:8501", "origin": f"http://{origin}", "cookie": "vdcores-8501=secret"}
+    scope = {"type": "websocket", "server": ("127.0.0.1", 8501), "headers": Headers(headers).raw}
+    with ThreadPoolExecutor(1) as pool:  # Playwright may have a loop running in this thread
+        pool.submit(asyncio.run, TokenGate(note, token)(scope, None, note)).result()
+    assert reached == [admitted]
 
 
 def test_the_browser_that_is_opened_gets_the_link(tmp_path, monkeypatch):

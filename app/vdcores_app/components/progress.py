@@ -20,11 +20,16 @@ def follow(session: Session, notices: DeltaGenerator, sizes: DeltaGenerator) -> 
     """Waits for the sizes, and for the pending job. When that ends, the page is drawn again."""
     if job := session.pending:
         row = notices.container(horizontal=True, vertical_alignment="center", border=True)
-        bar, counted = row.empty(), False
+        bar, counted, offered = row.empty(), False, False
         row.button("Cancel", key="cancel", icon=":material/stop:", on_click=session.cancel)
         while not job.done(_POLL_S):
             share, doing = job.control.progress
+            if blocker := job.blocker:
+                doing = f"waiting for its turn ({blocker.title}: {blocker.control.progress.doing})"
             bar.progress(float(share), plain(f"{job.title}: {doing}"))
+            if blocker and blocker.abandoned and not offered:
+                row.button("Cancel the closed tab's run", key="unblock", on_click=blocker.cancel)
+                offered = True
             counted = counted or show_sizes(session, sizes)
         session.finish()
         st.rerun()

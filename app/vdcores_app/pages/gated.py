@@ -1,11 +1,22 @@
 """What Streamlit serves: the workbench, behind its token if it has one."""
 
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
 import streamlit as st
 from starlette.middleware import Middleware
 
 from vdcores_app.access import TokenGate
+from vdcores_app.background import COMPILES, RUNS
 from vdcores_app.launch import Launch
 from vdcores_app.server import SCRIPT
 
-_token = Launch.current().token
-app = st.App(SCRIPT, middleware=[Middleware(TokenGate, _token)] if _token else [])
+
+@asynccontextmanager
+async def _lifespan(_: st.App) -> AsyncIterator[None]:
+    yield
+    RUNS.close()
+    COMPILES.close()
+
+
+app = st.App(SCRIPT, lifespan=_lifespan, middleware=[Middleware(TokenGate, Launch.current().token)])

@@ -21,6 +21,7 @@ def history_page() -> None:
         wanted = st.text_input(
             "Filter", key="filter", placeholder="Filter", label_visibility="collapsed", width=260
         )
+        _space(session, list(listing.records.values()), history.sweep_bytes())
     st.caption(plain(f"Every run is kept with its scenario, settings, GPU and versions, in {history.folder}"))
     for key, reason in listing.damaged.items():
         with st.container(horizontal=True, vertical_alignment="center"):
@@ -30,6 +31,22 @@ def history_page() -> None:
     st.subheader("Recorded on a GPU", anchor=False)
     for key, record in shelf.recorded_records().items():
         _card(session, key, record, Origin.RECORDED)
+
+
+def _space(session: Session, records: list[Record], sweep_bytes: int) -> None:
+    unnamed = [record.file_bytes for record in records if not record.name]
+    offers = {
+        True: (f"the runs with no name ({len(unnamed):,})", sum(unnamed)),
+        False: ("the points of sweeps", sweep_bytes),
+    }
+    total = sweep_bytes + sum(record.file_bytes for record in records)
+    with st.popover(f"{figures.size(total)} on disk", icon=":material/hard_drive:"):
+        st.caption("Nothing is deleted unless you ask. Name a run to keep it.")
+        for runs, (what, size) in offers.items():
+            label, key = f"Delete {what} for good: {figures.size(size)}", f"free.{runs}"
+            st.button(
+                label, key, on_click=session.free_space, args=(runs,), disabled=not size, width="stretch"
+            )
 
 
 def _matches(record: Record, wanted: str) -> bool:

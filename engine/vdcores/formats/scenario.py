@@ -156,8 +156,14 @@ class Scenario:
         if not overrides:
             return self
         scenario = replace(self, settings=self.settings.updated(overrides))
+        if self._file.micro_ops is not None:  # no setting changes such a graph
+            vars(scenario)["_built"] = self._built
         scenario._check_settings(Source(self._source.name, {}))
         return scenario
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A graph may hold functions, so another process builds its own."""
+        return {key: value for key, value in vars(self).items() if key != "_built"}
 
     @cached_property
     def _built(self) -> tuple[Graph | MicroOpGraph, dict[str, str]]:
