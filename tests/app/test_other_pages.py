@@ -4,9 +4,10 @@ import json
 from dataclasses import replace
 
 import pytest
+from benchmarks.inputs import graph_file, irregular_nodes
 
 from vdcores import runner
-from vdcores.formats.load import load
+from vdcores.formats.load import load, parse
 from vdcores.history import FOLDER_VARIABLE
 from vdcores_app import figures, shelf
 from vdcores_app.components.gantt.state import ChartState
@@ -96,6 +97,29 @@ def test_name_rerun_compare_and_delete(open_page, history, tiny_run):
     go_to(page, "history").button(key=f"delete.{key}").click().run()
     assert list(history.listing().records) == [again.key]
     assert not go_to(page, "compare").error
+
+
+def test_freeing_space_spares_named_runs(open_page, history, tiny_run, coupled_run):
+    history.keep(coupled_run)
+    history.rename(named := history.keep(tiny_run), "keep me")
+    history.sweeps.mkdir()
+    (history.sweeps / "point.json").write_bytes(bytes(2048))
+    page = go_to(open_page(), "history")
+    assert figures.size(2048) in page.button(key="free.False").label
+    page.button(key="free.False").click().run()
+    assert (history.sweep_bytes(), len(history.listing().records)) == (0, 2)
+    go_to(page, "history").button(key="free.True").click().run()
+    assert list(history.listing().records) == [named]
+
+
+def test_a_tangle_is_not_drawn_and_a_long_scenario_is_cut(open_page, history):
+    key = history.keep(runner.run(parse(graph_file(irregular_nodes(1500), ".csv"), "a.csv"), "sim"))
+    page = go_to(open_page(), "history")
+    page.button(key=f"open.{key}").click().run()
+    page.session_state.breakdown = "Operator graph"
+    assert "edges. Up to" in go_to(page, "run").info[-1].value
+    page.session_state.breakdown = "Details"
+    assert "only the start" in go_to(page, "run").main.caption[-1].value
 
 
 def test_a_damaged_run_is_reported_beside_the_rest(open_page, history, tiny_run, coupled_run):

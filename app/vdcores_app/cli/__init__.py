@@ -1,8 +1,13 @@
 """The `vdcores` command. Each subcommand imports what it needs as it runs, so `--help` answers at once."""
 
+import gc
+
 import typer
 
 from vdcores_app.cli import calibrate, check, compare, doctor, export, generate, run, sweep, ui
+
+# Between collections. With Python's 700, the collector takes half the time of reading a large graph.
+YOUNG_OBJECTS = 20_000
 
 app = typer.Typer(
     help="Decoupled load, compute and store virtual cores: compile, run and look at a GPU workload.",
@@ -27,4 +32,5 @@ for command in (
 
 
 def main() -> None:
+    gc.set_threshold(YOUNG_OBJECTS)
     app(prog_name="vdcores")

@@ -1,6 +1,7 @@
 """The tabs under the Gantt chart."""
 
 import json
+from itertools import islice
 
 import plotly.graph_objects as go
 import streamlit as st
@@ -8,8 +9,12 @@ import streamlit as st
 from vdcores.errors import InputError
 from vdcores_app import figures
 from vdcores_app.charts import operators, profile
+from vdcores_app.components.graph_chart import graph_chart
 from vdcores_app.components.text import facts, plain
 from vdcores_app.view import RunView
+
+_MOST_REASONS = 50
+_MOST_PIECES = 5000  # of JSON, about 1,000 lines; colouring a large graph's would freeze the tab
 
 
 @st.fragment
@@ -85,8 +90,7 @@ def _operator_graph(view: RunView) -> None:
     st.caption("Colours match the Gantt chart. A repeated block is drawn once; dashes lead to its next pass.")
     if notes := figures.notes(view.run.summary):
         st.caption(", ".join(notes))
-    with st.container(horizontal_alignment="center"):
-        st.graphviz_chart(operators.picture(network, view.colours))
+    graph_chart(operators.picture(network, view.colours))
 
 
 def _details(view: RunView) -> None:
@@ -98,7 +102,11 @@ def _details(view: RunView) -> None:
     }
     left, right = st.columns(2, gap="large")
     left.markdown(facts(rows))
-    for name, value, reason in figures.choices(summary.resolved, summary.reasons):
-        if reason:
-            left.caption(plain(f"{name}={value}: {reason}"))
-    right.code(json.dumps(view.run.scenario, indent=2), "json", height=400)
+    choices = figures.choices(summary.resolved, summary.reasons)
+    reasons = [f"{name}={value}: {reason}" for name, value, reason in choices if reason]
+    for reason in reasons[:_MOST_REASONS]:
+        left.caption(plain(reason))
+    pieces = json.JSONEncoder(indent=2).iterencode(view.run.scenario)
+    right.code("".join(islice(pieces, _MOST_PIECES)), "json", height=400)
+    if next(pieces, None) or reasons[_MOST_REASONS:]:
+        right.caption("This is only the start. **Export** and **Download run** have the rest.")

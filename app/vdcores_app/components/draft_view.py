@@ -6,6 +6,7 @@ from vdcores.errors import InputError
 from vdcores_app.assembly.draft import Draft
 from vdcores_app.assembly.editor import Editor
 from vdcores_app.charts.draft import FEW_MICRO_OPS, draft_picture, operators
+from vdcores_app.components.graph_chart import graph_chart
 from vdcores_app.components.text import plain
 
 _CENTRED = """<style>
@@ -37,7 +38,7 @@ def draft_view(draft: Draft) -> None:
         return
     st.caption(plain(note))
     st.html(_CENTRED)
-    st.container(key="picture", horizontal_alignment="center").graphviz_chart(dot)
+    graph_chart(dot, "picture")
 
 
 def run_button(draft: Draft) -> None:
