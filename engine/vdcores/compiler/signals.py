@@ -57,9 +57,8 @@ def _cut_into_pieces(polls: Array) -> Array:
     along, down = polls, polls.copy()
     down["flags"] |= Flag.DOWN.value
     for way, length, lines in (along, strips, rows), (down, rows, strips):
-        pieces = np.maximum(-(-length // MAX_PIECE_LOADS), warps // lines)
-        pieces = np.maximum(-(-pieces * lines // warps) * warps // lines, pieces)
-        way["in_flight"] = -(-length // pieces)
+        trips = -(-lines * -(-length // MAX_PIECE_LOADS) // warps)
+        way["in_flight"] = -(-length // (trips * warps // lines))  # as short as that many trips allow
     along_cost, down_cost = (poll_trips(way) * (_TRIP_LOADS + way["in_flight"]) for way in (along, down))
     along[down_cost < along_cost] = down[down_cost < along_cost]
     return along

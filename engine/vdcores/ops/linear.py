@@ -39,7 +39,7 @@ class Linear(Op):
         return PACKED if self.packed else FRAGMENTS
 
     def arithmetic(self, rows: int) -> "Linear":
-        return Linear(**self._constants | {"rows": rows})
+        return replace(Linear(**self._constants), rows=rows)
 
     @property
     def _constants(self) -> dict[str, Any]:

@@ -175,7 +175,7 @@ class CudaMachine(Machine):
             "code": self._code.data.ptr,
             "buffers": self._buffers.data.ptr,
             "buffer_count": len(firsts),
-            "tickets": self.tickets.data.ptr * (len(self.program.launches) == 1),
+            "tickets": cp.asarray(self.tickets).data.ptr * (len(self.program.launches) == 1),
             "abort": self.abort.data.ptr,
             "stalls": self._stalls.ctypes.data,  # pinned memory has the same address on the device
             "registers": self.device_registers.data.ptr,
