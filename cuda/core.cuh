@@ -32,7 +32,7 @@ struct Core : Sm {
     if (!CACHE_CODE && lane_id() < PREFETCHED) prefetch_to_l1(code + pc + lane_id());
     for (;; pc++) {
       if (!CACHE_CODE) prefetch_to_l1(code + pc + PREFETCHED);
-      const Instruction in = code[pc];
+      const Instruction& in = code[pc];
       if (in.opcode > OP_LOOP) run(in);
       else if (in.opcode == OP_LOOP) loop(in, pc, iteration);
       else return;

@@ -36,7 +36,7 @@ struct Op {
   const Launch& launch;
   int rows;  // of the first result; a constant once the op is inlined
   int warp;
-  int thread = thread_afresh(), lane = thread & 31;
+  int lane = thread_afresh() & 31, thread = 32 * warp + lane;
   bool leads = warp == 0;  // whether the trace has this warp's times for the last tile
 
   template <class T>
@@ -54,7 +54,7 @@ struct Op {
     if (rows >= ROWS_BY_WARP) {
 #pragma unroll 1
       for (int row = warp; row < rows; row += COMPUTE_WARPS) {
-#pragma unroll 2
+#pragma unroll 1
         for (int column = lane; column < columns; column += 32) f(row, column);
       }
       return;

@@ -23,6 +23,12 @@ DEVICE u32 bf16_pair(float low, float high) {
   return pair;
 }
 
+DEVICE u32 multiply_pairs(u32 a, u32 b) {
+  constexpr u32 MINUS_ZEROS = 0x80008000;
+  asm("fma.rn.bf16x2 %0, %0, %1, %2;" : "+r"(a) : "r"(b), "r"(MINUS_ZEROS));
+  return a;
+}
+
 DEVICE float fast_exp2(float x) {
   asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
   return x;
@@ -162,6 +168,14 @@ DEVICE void wait_for_bulk_stores() {
 
 DEVICE void prefetch_to_l1(const void* line) { asm volatile("prefetch.global.L1 [%0];" ::"l"(line)); }
 
+DEVICE void prefetch_sector(const void* sector) { asm volatile("prefetch.global.L2 [%0];" ::"l"(sector)); }
+
+DEVICE void prefetch_once(const void* from, u32 bytes) {
+  asm volatile("cp.async.bulk.prefetch.L2.global.L2::cache_hint [%0], %1, %2;" ::"l"(from), "r"(bytes),
+               "l"(evict_first_policy())
+               : "memory");
+}
+
 DEVICE void prefetch_to_l2(const void* from, u32 bytes) {
   asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(from), "r"(bytes) : "memory");
 }
@@ -210,6 +224,12 @@ DEVICE uint4 load_matrices_transposed(const void* row) {
                : "r"(shared_address(row))
                : "memory");
   return m;
+}
+
+// An 8 x 8 matrix of 16-bit values, in mma operand order.
+DEVICE u32 transposed(u32 matrix) {
+  asm volatile("movmatrix.sync.aligned.m8n8.trans.b16 %0, %0;" : "+r"(matrix));
+  return matrix;
 }
 
 // c += a b, with a 16 x 16 and b 16 x 8 in bf16. A lane holds row lane / 4 of a in `top` and of c in x and y,

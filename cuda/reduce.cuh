@@ -5,11 +5,11 @@
 
 DEVICE void sync_compute_warps() { named_barrier<COMPUTE_THREADS>(); }
 
-// Every lane gets the combination of the values in its aligned group of LANES lanes.
-template <int LANES = 32, class T, class Combine>
+// Every lane gets the combination of the values in its aligned group of LANES lanes, or in every APART-th.
+template <int LANES = 32, int APART = 1, class T, class Combine>
 DEVICE T reduce_lanes(T value, Combine combine) {
 #pragma unroll
-  for (int apart = LANES / 2; apart; apart /= 2)
+  for (int apart = LANES / 2; apart >= APART; apart /= 2)
     value = combine(value, __shfl_xor_sync(ALL_LANES, value, apart));
   return value;
 }

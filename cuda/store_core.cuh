@@ -9,7 +9,7 @@
 struct RowWalk {
   u32 width, row, column, rows_a_step, columns_a_step;
 
-  DEVICE RowWalk(const Instruction& in, u32 first) : width(in.bytes / 8) {
+  DEVICE RowWalk(const Instruction& in, u32 first) : width(max(in.bytes / 8, 1u)) {
     row = first / width, column = first - row * width;
     rows_a_step = 32 / width, columns_a_step = 32 - rows_a_step * width;
   }
@@ -24,15 +24,17 @@ struct StoreCore : Core {
   static constexpr u32 PATIENCE_NS = 1'000'000;
 
   DEVICE void run() {
-    follow([&](const Instruction& in) {
+    follow([&](const Instruction in) {
       const u32 reached = stamp();
       u8* to = address(in);
       const u8* from = in_frame(in);
       const u64 to_spare = __ldg(launch.buffers + (launch.buffer_count - buffers + in.buffer)) - u64(buffer(in.buffer));
+      const RowWalk first(in, lane_id());
+      if (X_WARM && in.opcode == OP_STORE_TAGGED) warm(in, to);
       if (in.flags & FLAG_FIRST) watch(computed(frame_at.index), frame_at.parity);
       const u32 start = stamp();
-      if (in.opcode == OP_STORE_TAGGED) store<true>(in, from, to, to_spare);
-      else if (in.rows * in.bytes < BULK_STORE_BYTES || (in.bytes | u64(to)) % 16) store<false>(in, from, to, 0);
+      if (in.opcode == OP_STORE_TAGGED) store<true>(in, first, from, to, to_spare);
+      else if (in.rows * in.bytes < BULK_STORE_BYTES || (in.bytes | u64(to)) % 16) store<false>(in, first, from, to, 0);
       else store_in_bulk(in, from, to);
       if (in.flags & FLAG_LAST) {
         warp_arrives(freed(frame_at.index));
@@ -44,9 +46,19 @@ struct StoreCore : Core {
     watch(finished(), 0);
   }
 
+  // Brings a result's lines into L2 while it is being computed, or its readers would wait for device memory.
+  DEVICE void warm(const Instruction& in, const u8* to) const {
+#pragma unroll 1
+    for (u32 row = lane_id() / 8; row < in.rows; row += 4) {
+#pragma unroll 1
+      for (u32 at = lane_id() % 8 * 32; at < in.bytes; at += 8 * 32) prefetch_sector(to + u64(row) * in.pitch + at);
+    }
+    __syncwarp();
+  }
+
   // A tagged word is its own signal, and nothing in this launch reads the rest, so there is no fence.
   template <bool TAGGED>
-  DEVICE void store(const Instruction& in, const u8* from, u8* to, u64 to_spare) const {
+  DEVICE void store(const Instruction& in, RowWalk walk, const u8* from, u8* to, u64 to_spare) const {
     auto put = [&](u8* line, u32 column, uint2 v) {
       uint2* place = reinterpret_cast<uint2*>(line) + column;
       if (!TAGGED) return void(*place = v);
@@ -60,7 +72,7 @@ struct StoreCore : Core {
     }
     constexpr int AT_ONCE = 4;
 #pragma unroll 1
-    for (RowWalk walk(in, lane_id()); walk.row < in.rows;) {
+    while (walk.row < in.rows) {
       uint2 v[AT_ONCE], at[AT_ONCE];
 #pragma unroll
       for (int i = 0; i < AT_ONCE; i++, walk.step()) {

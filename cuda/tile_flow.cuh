@@ -11,7 +11,7 @@ struct TileFlow : Core {
   Scout scout = {};
 
   DEVICE void run() {
-    follow([&](const Instruction& in) { issue_run(in); });
+    follow([&](const Instruction in) { issue_run(in); });
     while (flying) land();
   }
 

@@ -1,6 +1,5 @@
 // The stream is the cache of one key head, a row for each position. The warps take 16 positions at a time in
-// turn, each with its own running softmax; the query heads are the rows of the scores and the columns of the
-// result.
+// turn, each with its own running softmax; the query heads are the columns of the scores and of the result.
 #pragma once
 #include "reduce.cuh"
 
@@ -8,13 +7,13 @@ template <class P>
 struct Attend : Op {
   static constexpr int D = P::head_dim, STEPS = (D + 15) / 16, PADDED = 16 * STEPS, ROW = 2 * PADDED + 8;
   static constexpr int STRIDE = P::shared ? D + 8 : D;  // between the result's heads
-  Matrix<bf16> out = operand<bf16>(0), new_rows = operand<bf16>(1);
+  Matrix<bf16> new_rows = operand<bf16>(1);
   Matrix<bf16> q = operand<bf16>(2), k = operand<bf16>(3), v = operand<bf16>(4);
   const int head = lane / 4, pair = 2 * (lane % 4);
   u32 turn = 0;  // the warp that takes the next 16 positions
   uint2 query[STEPS];
   float4 weighted[STEPS];          // dimensions lane / 4 and 8 more, of heads `pair` and `pair + 1`
-  float peak = -1e30f, total = 0;  // total: of this lane's positions alone
+  float2 peak = {-1e30f, -1e30f}, total = {};  // of those heads; total: of this lane's positions alone
 
   struct alignas(16) Partial {
     float weighted[PADDED], peak, total, padding[2];
@@ -61,42 +60,43 @@ struct Attend : Op {
 
   // Up to 16 positions. Those past `count` repeat the last one, with no weight.
   DEVICE void attend(const bf16* rows, int count) {
-    const bf16* keys = rows + min(lane % 8 + lane / 16 * 8, count - 1) * ROW + (lane & 8);
-    // There are at most 8 heads, so the mma's upper rows serve the even steps and its lower rows the odd
-    // ones.
-    float4 low[2] = {}, high[2] = {};
+    const bf16* keys = rows + min(lane % 16, count - 1) * ROW + lane / 16 * 8;
+    const bf16* values = rows + min(lane % 8 + lane / 16 * 8, count - 1) * ROW + (lane & 8) + PADDED;
+    float4 halves[2] = {};  // so that an mma does not wait for the one before
 #pragma unroll
     for (int s = 0; s < STEPS; s++) {
       const uint4 key = load_matrices(keys + 16 * s);
-      const uint2 top = query[s & ~1], bottom = query[min(s | 1, STEPS - 1)];
-      mma(low[s % 2], top, bottom, {key.x, key.y});
-      mma(high[s % 2], top, bottom, {key.z, key.w});
+      mma(halves[s % 2], {key.x, key.z}, {key.y, key.w}, query[s]);
     }
-    const float4 score{low[0].x + low[1].z, low[0].y + low[1].w, high[0].x + high[1].z,
-                       high[0].y + high[1].w};
-    const float scale = 1.4426950409f * rsqrtf(D), best = max(max(score.x, score.y), max(score.z, score.w));
-    const float new_peak = max(peak, reduce_lanes<4>(best, Larger{}) * scale),
-                fade = fast_exp2(peak - new_peak);
-    auto weight = [&](float raw, int position) {
-      return position < count ? fast_exp2(raw * scale - new_peak) : 0;
-    };
-    const float4 w{weight(score.x, pair), weight(score.y, pair + 1), weight(score.z, pair + 8),
-                   weight(score.w, pair + 9)};
-    total = total * fade + ((w.x + w.y) + (w.z + w.w)), peak = new_peak;
-    const uint2 weights{bf16_pair(w.x, w.y), bf16_pair(w.z, w.w)};
-    const float even = __shfl_sync(ALL_LANES, fade, 4 * pair),
-                odd = __shfl_sync(ALL_LANES, fade, 4 * pair + 4);
+    const float2 near{halves[0].x + halves[1].x, halves[0].y + halves[1].y};  // position lane / 4
+    const float2 far{halves[0].z + halves[1].z, halves[0].w + halves[1].w};   // and 8 more
+    const Weights even = weigh(near.x, far.x, count, peak.x, total.x), odd = weigh(near.y, far.y, count, peak.y, total.y);
+    const uint2 weights{transposed(bf16_pair(even.near, odd.near)), transposed(bf16_pair(even.far, odd.far))};
 #pragma unroll
     for (int s = 0; s < STEPS; s++) {
-      const uint4 value = load_matrices_transposed(keys + PADDED + 16 * s);
+      const uint4 value = load_matrices_transposed(values + 16 * s);
       float4& sum = weighted[s];
-      sum = {sum.x * even, sum.y * odd, sum.z * even, sum.w * odd};
+      sum = {sum.x * even.fade, sum.y * odd.fade, sum.z * even.fade, sum.w * odd.fade};
       mma(sum, {value.x, value.z}, {value.y, value.w}, weights);
     }
   }
 
+  struct Weights {
+    float near, far, fade;  // fade: of all earlier positions
+  };
+
+  // One head's running softmax.
+  DEVICE Weights weigh(float near, float far, int count, float& top, float& sum) const {
+    const float scale = 1.4426950409f * rsqrtf(D), before = top;
+    top = max(top, reduce_lanes<32, 4>(max(near, far), Larger{}) * scale);
+    const Weights w{lane / 4 < count ? fast_exp2(near * scale - top) : 0,
+                    lane / 4 < count - 8 ? fast_exp2(far * scale - top) : 0, fast_exp2(before - top)};
+    sum = sum * w.fade + (w.near + w.far);
+    return w;
+  }
+
   DEVICE void finish() {
-    total = reduce_lanes<4>(total, Plus{});
+    total = {reduce_lanes<32, 4>(total.x, Plus{}), reduce_lanes<32, 4>(total.y, Plus{})};
     const auto* parts = gather_from_warps<Partial[P::heads]>(scratch(), [&](Partial* mine) {
 #pragma unroll
       for (int s = 0; s < STEPS; s++) {
@@ -106,7 +106,8 @@ struct Attend : Op {
         if (pair + 1 < P::heads)
           mine[pair + 1].weighted[d] = weighted[s].y, mine[pair + 1].weighted[d + 8] = weighted[s].w;
       }
-      if (head < P::heads) mine[head].peak = peak, mine[head].total = total;
+      if (pair < P::heads) mine[pair].peak = peak.x, mine[pair].total = total.x;
+      if (pair + 1 < P::heads) mine[pair + 1].peak = peak.y, mine[pair + 1].total = total.y;
     });
     for_each(1, P::heads * D / 2, [&](int, u32 two) {
       const u32 h = 2 * two / D, d = 2 * two % D;
@@ -120,7 +121,7 @@ struct Attend : Op {
         sum += fade * part.total, a += fade * part.weighted[d], b += fade * part.weighted[d + 1];
       }
       sum = max(sum, 1e-30f);  // a part past the end of the sequence has no weight
-      u32* result = reinterpret_cast<u32*>(out[0] + h * STRIDE);
+      u32* result = reinterpret_cast<u32*>(operand<bf16>(0)[0] + h * STRIDE);
       result[d / 2] = bf16_pair(__fdividef(a, sum), __fdividef(b, sum));
       if (P::shared && d == 0) {
         const float log_weight = top + __log2f(sum), high = bf16(log_weight);

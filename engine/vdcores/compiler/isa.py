@@ -93,7 +93,7 @@ INSTRUCTION = np.dtype(
         ("rows", "u1"),
         ("flags", "u2"),
         ("in_flight", "u1"),  # tiles that the SM may be loading at once, or vectors that a polling lane may
-        ("first_warp", "u1"),  # the warps of the operand flow that share a load
+        ("first_warp", "u1"),  # the operand warps that share a load; or the compute warp that counts as 0
         ("warps", "u1"),
         ("releases", "u1"),  # a bit for each operand warp that has no more to load for this task
         ("buffer", "u2"),

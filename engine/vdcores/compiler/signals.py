@@ -8,13 +8,17 @@ import numpy as np
 from vdcores.compiler.isa import ADDRESS_UNIT, MAX_PIECE_LOADS, POLLS, Flag, Stream, poll_strips, poll_trips
 from vdcores.compiler.micrograph import MicroGraph
 from vdcores.graph.tensor import Array
+from vdcores.ops.base import COMPUTE_WARPS
 
 _WARP_BYTES = 32 * 16  # what one warp takes in with one load a lane
 _TRIP_LOADS = 16  # a round trip takes about as long as this many more loads in it
 
 
 def with_syncs(graph: MicroGraph) -> Array:
-    """The graph's instructions, with SYNC on each that reads a result which no earlier SYNC covers."""
+    """The graph's instructions, with SYNC on each that reads a result which no earlier SYNC covers.
+
+    A small op that needs none starts from the middle warp, and so runs beside the one before.
+    """
     code = graph.instructions.copy()
     computes = graph.runs["stream"] == Stream.COMPUTE
     producer, consumer = graph.edges["producer"], graph.edges["consumer"]
@@ -26,6 +30,9 @@ def with_syncs(graph: MicroGraph) -> Array:
         if latest[run] >= synced:
             code["flags"][run] |= Flag.SYNC.value
             synced = run
+    follows = computes[1:] & computes[:-1] & (np.diff(graph.runs["task"]) == 0)
+    beside = follows & (code["flags"][1:] & Flag.SYNC.value == 0) & (code["tile_bytes"][1:] == 0)
+    code["first_warp"][1:][beside & (code["rows"][1:] == 1)] = COMPUTE_WARPS // 2
     return code
 
 

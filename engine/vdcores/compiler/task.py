@@ -1,5 +1,6 @@
 """One task: the micro-ops that make one region of a stage's result, sharing one frame of shared memory."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -73,7 +74,7 @@ class Task:
         root = self.stage.root
         self._store(root, region, self._compute(root, region))
         # A store that no other SM waits for goes after those that one does. No run depends on a store.
-        self.runs += self._late
+        self.runs = _breadth_first(self.runs + self._late)
         return self
 
     def _read(self, reader: Node, held: Held) -> Value:
@@ -232,6 +233,22 @@ class Task:
     def _reserve(self, size: int) -> int:
         offset, self.frame_bytes = self.frame_bytes, self.frame_bytes + round_up(size, FRAME_UNIT)
         return offset
+
+
+def _breadth_first(runs: list[TileRun]) -> list[TileRun]:
+    """Compute micro-ops that do not depend on each other become neighbours, with no barrier between them."""
+    depths: list[float] = []
+    for run in runs:
+        depth = max(
+            (depths[earlier] + 1 for earlier in run.after if runs[earlier].stream is Stream.COMPUTE),
+            default=0,
+        )
+        if run.stream is Stream.COMPUTE and run.fields.get("tile_bytes"):
+            depths[-1] = depth  # its tiles, which come just before it
+        depths.append(math.inf if run.stream is Stream.STORE else depth)
+    order = sorted(range(len(runs)), key=depths.__getitem__)
+    place = {old: new for new, old in enumerate(order)}
+    return [replace(runs[old], after=tuple(place[n] for n in runs[old].after)) for old in order]
 
 
 def _region_address(place: Place, held: Held) -> dict[str, int]:
