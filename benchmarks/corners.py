@@ -33,7 +33,7 @@ from vdcores_app.report import formats, writers
 from vdcores_app.report.selection import Selection
 
 SCALES = (1, 10)
-NODES, LAYERS, EVENTS, RUNS, POINTS = 5000, 12, 30_000, 50, 20  # at scale 1
+NODES, LAYERS, OPS, EVENTS, RUNS, POINTS = 5000, 12, 400, 30_000, 50, 20  # at scale 1
 REPEATS = 2
 MEMORY_CAP_BYTES = 2 << 30
 
@@ -109,6 +109,7 @@ def files(scale: int) -> Cases:
         "write `.yaml`, a fifth the size",
         partial(exported, writers.write_graph, parse(few, "a.yaml"), formats.GRAPHS[-1]),
     )
+    yield "read `.onnx`", partial(imported, inputs.onnx_file(OPS * scale), "a.onnx")
     yield "read a profiler's trace", partial(read_trace, inputs.trace_file(EVENTS * scale), "a.json")
     for what, (file, run) in workloads(scale).items():
         yield f"read `.vdrun`, {what}", partial(load_run, Path(f"{file}.vdrun"))
@@ -183,6 +184,8 @@ def refusals() -> None:
     for name, (make, words) in inputs.PAST_LIMITS.items():
         Path(name).write_bytes(inputs.as_bytes(make()))
         rows.append(row(f"`{name}`", f"{'ui' if name.endswith('.gz') else 'check'} {name}", words))
+    Path("nodes.onnx").write_bytes(inputs.onnx_file(20_002))
+    rows.append(row("`nodes.onnx`", "check nodes.onnx", "20,000"))
     values = ",".join(map(str, range(1, 66)))
     rows.append(row("sweep points", f"sweep mlp --over sms={values} --over context={values}", "4,096"))
     print_table(("past the limit", "seconds"), rows)

@@ -4,7 +4,10 @@ import gzip
 import json
 import random
 from collections.abc import Callable, Iterable
+from itertools import pairwise
 from typing import Any
+
+import numpy as np
 
 from vdcores.formats.yaml_dialect import as_yaml
 
@@ -70,6 +73,21 @@ def trace_file(count: int) -> bytes:
         for number in range(count)
     ]
     return json.dumps({"traceEvents": events}).encode()
+
+
+def onnx_file(count: int) -> bytes:
+    """A chain of products and activations, of changing widths."""
+    from onnx import TensorProto, helper, numpy_helper
+
+    nodes, weights, widths = [], [], [40 + 7 * (number % 9) for number in range(count // 2 + 1)]
+    for n, shape in enumerate(pairwise(widths)):
+        weights.append(numpy_helper.from_array(np.full(shape, 0.01, np.float32), f"w{n}"))
+        nodes.append(helper.make_node("MatMul", [f"x{n}", f"w{n}"], [f"y{n}"]))
+        nodes.append(helper.make_node("Relu", [f"y{n}"], [f"x{n + 1}"]))
+    first, last = (
+        helper.make_tensor_value_info(f"x{n}", TensorProto.FLOAT, [1, widths[n]]) for n in (0, count // 2)
+    )
+    return helper.make_model(helper.make_graph(nodes, "chain", [first], [last], weights)).SerializeToString()
 
 
 def model(**changes: int) -> dict[str, object]:
