@@ -8,7 +8,7 @@ from vdcores_app.components.text import plain
 from vdcores_app.session import Session
 
 _BACKEND_HELP = (
-    "**cuda** measures on this machine's Hopper GPU. **sim** predicts the times, and needs no GPU. "
+    "**cuda** measures on this machine's GPU. **sim** predicts the times, and needs no GPU. "
     "**auto** takes cuda where it can."
 )
 
