@@ -44,6 +44,7 @@ struct ComputeCore : Core {
       const Cursor taken = slot_at;
       slot_at.advance(slots.count);
       const bool next_is_there = filled(slot_at.index).peek(slot_at.parity);
+      dawdle();
       op.tile({slots[taken], bytes});
       warp_arrives(emptied(taken.index));
       left -= bytes;
@@ -54,12 +55,14 @@ struct ComputeCore : Core {
       start = wait_for_tile(turn);
     }
     if (Routine::LATE && in.flags & FLAG_FIRST) wait_for_frame();
+    dawdle();
     op.finish();
     if (flags & FLAG_LAST) {
       warp_arrives(computed(frame_at.index));
       frame_at.advance(launch.frames);
     }
-    if (TRACED) end_micro_op(counts_as == 0, turn, start);  // the first warp takes part in every last reduction
+    if (TRACED)
+      end_micro_op(counts_as == 0, turn, start);  // the first warp takes part in every last reduction
   }
 
   DEVICE void wait_for_frame() const { wait(AWAIT_OPERANDS, loaded(frame_at.index), frame_at.parity); }

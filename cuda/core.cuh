@@ -6,11 +6,18 @@
 // A stream that is not in shared memory is kept this many instructions ahead in the caches.
 constexpr int PREFETCHED = 16;
 
-// A word of a result that other tasks wait for, until it is stored. Such results have two buffers, which steps
-// take in turn, and each step blanks the other.
+// A word of a result that other tasks wait for, until it is stored. Such results have two buffers, which
+// steps take in turn, and each step blanks the other.
 constexpr u32 BLANK = 0xffffffff;
 
 DEVICE u32 stamp() { return TRACE ? now_ns() : 0; }
+
+// For tests: now and then a warp stops for up to 4 microseconds, which shakes out races.
+DEVICE void dawdle() {
+  if (!DELAYS) return;
+  const u32 random = pinned((now_cycles() + threadIdx.x + blockIdx.x) * 0x9e3779b1);
+  if (random >> 30 == 0) nap(random >> 18);
+}
 
 DEVICE void loop(const Instruction& in, u32& pc, u32& iteration) {
   if (++iteration < in.bytes) pc -= in.offset + 1;
@@ -33,13 +40,16 @@ struct Core : Sm {
     for (;; pc++) {
       if (!CACHE_CODE) prefetch_to_l1(code + pc + PREFETCHED);
       const Instruction& in = code[pc];
+      dawdle();
       if (in.opcode > OP_LOOP) run(in);
       else if (in.opcode == OP_LOOP) loop(in, pc, iteration);
       else return;
     }
   }
 
-  DEVICE u8* buffer(u32 number) const { return reinterpret_cast<u8*>(__ldg(launch.buffers + (buffers + number))); }
+  DEVICE u8* buffer(u32 number) const {
+    return reinterpret_cast<u8*>(__ldg(launch.buffers + (buffers + number)));
+  }
   DEVICE u32 read_register(u32 number) const { return number ? __ldg(launch.registers + number) : 0; }
   DEVICE u8* base(const Instruction& in, u32 pass) const {
     return buffer(in.buffer) + (in.offset + u64(pass) * in.loop_stride) * ADDRESS_UNIT;

@@ -1,6 +1,7 @@
 // The memory floor: a kernel that only reads, and shares no logic with the engine.
 #include "ptx.cuh"
 
+#if BULK
 // One thread a block keeps `depth` tiles in flight. The blocks take tiles in turn, or a contiguous share
 // each.
 extern "C" __global__ void stream_bulk(const u8* data, u32 tiles, u32 tile_bytes, u32 depth,
@@ -19,6 +20,7 @@ extern "C" __global__ void stream_bulk(const u8* data, u32 tiles, u32 tile_bytes
                    landed[slot]);
   }
 }
+#endif
 
 // Keeps the GPU busy while the host enqueues what is to be timed.
 extern "C" __global__ void pause(u32 nanoseconds) {

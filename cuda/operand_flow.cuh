@@ -50,16 +50,14 @@ struct OperandFlow : Core {
   }
 
   DEVICE void copy(const Instruction& in, const u8* from) {
-    const Barrier landed = copied(warp - COMPUTE_WARPS);
-    if (lane_id() == 0) {
-      fence_before_bulk_copies();  // the last task's writes to this frame, before the copy overwrites them
-      landed.arrive_expecting(in.rows * in.bytes);
+    const Transfer rows{copied(warp - COMPUTE_WARPS), in.rows * in.bytes, false};
+    fence_before_bulk_copies();  // the last task's writes to this frame, before the copy overwrites them
 #pragma unroll 1
-      for (u32 row = 0; row < in.rows; row++)
-        bulk_load(shared_address(in_frame(in)) + row * frame_pitch(in.bytes), row_at(in, from, row),
-                  in.bytes, landed);
-    }
-    landed.wait(copy_parity);
+    for (u32 row = 0; row < in.rows; row++)
+      rows.piece(!row, shared_address(in_frame(in)) + row * frame_pitch(in.bytes), row_at(in, from, row),
+                 in.bytes);
+    rows.commit();
+    rows.landed.wait(copy_parity);
     copy_parity ^= 1;
   }
 
@@ -83,8 +81,10 @@ struct OperandFlow : Core {
       const u32 left = down ? (first < in.bytes) * (in.rows - row) : (in.bytes + STRIP - 1 - first) / STRIP;
       const Piece piece{from + u64(row) * in.pitch + first,
                         in_frame(in) + row * frame_pitch(in.bytes) + first,
-                        down ? in.pitch : STRIP, down ? frame_pitch(in.bytes) : STRIP,
-                        min(left, u32(in.in_flight)), in.opcode != OP_WAIT};
+                        down ? in.pitch : STRIP,
+                        down ? frame_pitch(in.bytes) : STRIP,
+                        min(left, u32(in.in_flight)),
+                        in.opcode != OP_WAIT};
       if (in.in_flight <= 4 && sizeof(Vector) == 16) poll<Vector, 4>(piece);
       else poll<Vector, MAX_PIECE_LOADS>(piece);
     }
@@ -107,7 +107,8 @@ struct OperandFlow : Core {
 #pragma unroll
       for (u32 i = 0; i < LOADS; i++) {
         v[i] = {BLANK};
-        if (missing >> i & 1) v[i] = load_relaxed(reinterpret_cast<const Vector*>(piece.from + u64(i) * piece.from_step));
+        if (missing >> i & 1)
+          v[i] = load_relaxed(reinterpret_cast<const Vector*>(piece.from + u64(i) * piece.from_step));
       }
       if (MANY_ROWS) forget(piece.to_step);
 #pragma unroll

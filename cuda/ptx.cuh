@@ -3,6 +3,9 @@
 
 #define DEVICE __device__ __forceinline__
 
+// Whether to use the copy engine, and the barriers that go with it.
+#define BULK (__CUDA_ARCH__ >= 900 && !NO_BULK)
+
 using u8 = unsigned char;
 using u16 = unsigned short;
 using u32 = unsigned int;
@@ -51,7 +54,9 @@ DEVICE u32 pinned(u32 value) { return __shfl_sync(ALL_LANES, value, 0); }
 
 // As a branch over several values, this would become an index into local memory.
 DEVICE void flip_if(u32 condition, u32& value, u32 bits) {
-  asm("{.reg .pred p; setp.ne.u32 p, %1, 0; @p xor.b32 %0, %0, %2;}" : "+r"(value) : "r"(condition), "r"(bits));
+  asm("{.reg .pred p; setp.ne.u32 p, %1, 0; @p xor.b32 %0, %0, %2;}"
+      : "+r"(value)
+      : "r"(condition), "r"(bits));
 }
 
 // True in one lane. A bulk copy issued under it needs no loop over the lanes that might be active.
@@ -75,7 +80,7 @@ DEVICE u32 now_cycles() {
   return time;
 }
 
-DEVICE void nap() { asm volatile("nanosleep.u32 40;"); }
+DEVICE void nap(u32 nanoseconds = 40) { asm volatile("nanosleep.u32 %0;" ::"r"(nanoseconds)); }
 
 [[noreturn]] DEVICE void exit_thread() {
   asm volatile("exit;");
@@ -103,8 +108,13 @@ struct Barrier {
     asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address), "r"(bytes)
                  : "memory");
   }
+  // When this thread's `cp.async` loads have landed.
+  DEVICE void arrive_after_async_loads() const {
+    asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(address) : "memory");
+  }
   // Whether the phase of this parity is over. The hardware may suspend the warp for a while first.
   DEVICE bool try_wait(u32 parity) const {
+    if (!BULK) return test(parity) || (nap(), false);
     u32 over;
     asm volatile("{.reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2; selp.u32 %0, 1, 0, p;}"
                  : "=r"(over)
@@ -132,7 +142,9 @@ struct Barrier {
 };
 
 // Orders ordinary accesses to shared memory, made or acquired by this thread, before later bulk copies.
-DEVICE void fence_before_bulk_copies() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+DEVICE void fence_before_bulk_copies() {
+  if (BULK) asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+}
 
 DEVICE void bulk_load(u32 to, const void* from, u32 bytes, Barrier landed) {
   asm volatile(
@@ -147,7 +159,14 @@ DEVICE u64 evict_first_policy() {
   return policy;
 }
 
-// For data that is read once: it does not push the values between tasks out of L2.
+DEVICE void load_async(u32 to, const void* from, bool once) {
+  if (once)
+    asm volatile("cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2;" ::"r"(to), "l"(from),
+                 "l"(evict_first_policy())
+                 : "memory");
+  else asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(to), "l"(from) : "memory");
+}
+
 DEVICE void bulk_load_once(u32 to, const void* from, u32 bytes, Barrier landed) {
   asm volatile(
       "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
@@ -177,7 +196,7 @@ DEVICE void prefetch_once(const void* from, u32 bytes) {
 }
 
 DEVICE void prefetch_to_l2(const void* from, u32 bytes) {
-  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(from), "r"(bytes) : "memory");
+  if (BULK) asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(from), "r"(bytes) : "memory");
 }
 
 // Each word of these is read or written whole, and coherently across the GPU.
@@ -247,10 +266,13 @@ DEVICE u64 panel_descriptor(u32 address, u32 rows) {
   return (address >> 4 & 0x3fff) | rows << 16 | ROWS_APART << 32;
 }
 
+// Orders what `cp.async` has written, and this thread has acquired, before the reads of a `wgmma`.
+DEVICE void fence_before_wgmma() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+
 DEVICE void wgmma_begin() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
 
-// c += a b^T for a warpgroup, with a 64 x 16 and b 256 x 16 in bf16. A warp holds 16 rows of c as `mma` would,
-// 8 columns at a time. The sums are there after wgmma_wait().
+// c += a b^T for a warpgroup, with a 64 x 16 and b 256 x 16 in bf16. A warp holds 16 rows of c as `mma`
+// would, 8 columns at a time. The sums are there after wgmma_wait().
 DEVICE void wgmma(float (&c)[128], u64 a, u64 b) {
 #define FOUR(i) "+f"(c[i]), "+f"(c[i + 1]), "+f"(c[i + 2]), "+f"(c[i + 3])
 #define SIXTEEN(i) FOUR(i), FOUR(i + 4), FOUR(i + 8), FOUR(i + 12)

@@ -63,7 +63,8 @@ struct WarpSums {
 
   // One part's worth of padding puts neighbouring items in different banks.
   DEVICE float* part(u32 item, u32 number) const {
-    return reinterpret_cast<float*>(scratch.data) + (item % (2 * GROUP) * (COMPUTE_WARPS + 1) + number) * WIDTH;
+    return reinterpret_cast<float*>(scratch.data) +
+           (item % (2 * GROUP) * (COMPUTE_WARPS + 1) + number) * WIDTH;
   }
 
   // One thread calls emit(item, index, sum) for each value of the group's items below `items`.

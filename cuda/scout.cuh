@@ -1,7 +1,7 @@
 // Keeps device memory busy while the ring of slots is full, by fetching the next tiles into L2.
 //
-// Nothing says when such a fetch is done, so it goes by the clock, at the SM's share of the bandwidth. It goes
-// on until the tile flow, whose loads now take less time, has caught up.
+// Nothing says when such a fetch is done, so it goes by the clock, at the SM's share of the bandwidth. It
+// goes on until the tile flow, whose loads now take less time, has caught up.
 #pragma once
 #include "walk.cuh"
 

@@ -4,6 +4,7 @@
 //   frames:  operand flow --loaded--> compute --computed--> store --freed--> operand flow
 #pragma once
 #include "isa.h"
+#include "transfer.cuh"
 
 extern __shared__ __align__(128) u8 shared[];
 
@@ -50,9 +51,9 @@ struct Sm {
 
   DEVICE void init_barriers() const {
     const u32 i = threadIdx.x;
-    if (i < launch.slots) filled(i).init(1), emptied(i).init(COMPUTE_WARPS);
+    if (i < launch.slots) filled(i).init(Transfer::ARRIVALS), emptied(i).init(COMPUTE_WARPS);
     if (i < launch.frames) loaded(i).init(OPERAND_WARPS), computed(i).init(COMPUTE_WARPS), freed(i).init(1);
-    if (i < OPERAND_WARPS) copied(i).init(1);
+    if (i < OPERAND_WARPS) copied(i).init(Transfer::ARRIVALS);
     if (i < WARPS) stalls()[i] = 0;
     if (i == 0) gate().init(OPERAND_WARPS + 1), finished().init(WARPS - 1), aborted().init(1);
     fence_before_bulk_copies();  // the barriers' initial state, before the copies that complete on them

@@ -28,13 +28,16 @@ struct StoreCore : Core {
       const u32 reached = stamp();
       u8* to = address(in);
       const u8* from = in_frame(in);
-      const u64 to_spare = __ldg(launch.buffers + (launch.buffer_count - buffers + in.buffer)) - u64(buffer(in.buffer));
+      const u64 to_spare =
+          __ldg(launch.buffers + (launch.buffer_count - buffers + in.buffer)) - u64(buffer(in.buffer));
       const RowWalk first(in, lane_id());
       if (X_WARM && in.opcode == OP_STORE_TAGGED) warm(in, to);
       if (in.flags & FLAG_FIRST) watch(computed(frame_at.index), frame_at.parity);
+      dawdle();
       const u32 start = stamp();
       if (in.opcode == OP_STORE_TAGGED) store<true>(in, first, from, to, to_spare);
-      else if (in.rows * in.bytes < BULK_STORE_BYTES || (in.bytes | u64(to)) % 16) store<false>(in, first, from, to, 0);
+      else if (!BULK || in.rows * in.bytes < BULK_STORE_BYTES || (in.bytes | u64(to)) % 16)
+        store<false>(in, first, from, to, 0);
       else store_in_bulk(in, from, to);
       if (in.flags & FLAG_LAST) {
         warp_arrives(freed(frame_at.index));
@@ -51,7 +54,8 @@ struct StoreCore : Core {
 #pragma unroll 1
     for (u32 row = lane_id() / 8; row < in.rows; row += 4) {
 #pragma unroll 1
-      for (u32 at = lane_id() % 8 * 32; at < in.bytes; at += 8 * 32) prefetch_sector(to + u64(row) * in.pitch + at);
+      for (u32 at = lane_id() % 8 * 32; at < in.bytes; at += 8 * 32)
+        prefetch_sector(to + u64(row) * in.pitch + at);
     }
     __syncwarp();
   }
@@ -112,9 +116,15 @@ struct StoreCore : Core {
   [[noreturn]] DEVICE void report_and_exit() const {
     warp_arrives(aborted());
     gives_up(AWAIT_RESULT);
+    report();  // now, in case an op never returns
     finished().wait(0);
-    __syncwarp();
-    if (lane_id() < WARPS) launch.stalls[blockIdx.x * WARPS + lane_id()] = stalls()[lane_id()];
+    report();
     exit_thread();
+  }
+
+  DEVICE void report() const {
+    __syncwarp();
+    volatile u64* records = launch.stalls + blockIdx.x * WARPS;
+    if (lane_id() < WARPS) records[lane_id()] = stalls()[lane_id()];
   }
 };

@@ -19,8 +19,10 @@ struct TileFlow : Core {
   DEVICE void issue_run(const Instruction& in) {
     walk.begin(*this, in, iteration);
     if (in.flags & FLAG_GATE) pass_gate();
-    if (ROUTES && in.flags & FLAG_ROUTED) walk.from += u64(await_choice(reinterpret_cast<const u32*>(walk.other) + in.table)) * in.stride;
+    if (ROUTES && in.flags & FLAG_ROUTED)
+      walk.from += u64(await_choice(reinterpret_cast<const u32*>(walk.other) + in.table)) * in.stride;
     while (walk.left) {
+      dawdle();
       const u32 bytes = min(walk.left, in.tile_bytes), to = shared_address(slots[next]);
       const Barrier landed = filled(next.index);
       const bool free = emptied(next.index).peek(next.parity ^ 1), starving = is_starving();
@@ -30,13 +32,9 @@ struct TileFlow : Core {
       const u32 most = in.in_flight + __all_sync(ALL_LANES, free && starving && in.flags & FLAG_BOOST);
       while (flying >= most) land();
       const u32 start = stamp();
-      const bool once = !(PAIRS && in.flags & FLAG_PAIRED);
-      walk.take(*this, in, [&](u32 at, const u8* from, u32 piece) {
-        if (!elect_one()) return;
-        if (!at) landed.arrive_expecting(bytes);
-        if (once) bulk_load_once(to + at, from, piece, landed);
-        else bulk_load(to + at, from, piece, landed);
-      });
+      const Transfer tile{landed, bytes, !(PAIRS && in.flags & FLAG_PAIRED)};
+      walk.take(*this, in, [&](u32 at, const u8* from, u32 size) { tile.piece(!at, to + at, from, size); });
+      tile.commit();
       trace(lane_id() == 0, reached, turn, start, start);
       reached = start;
       flying++;

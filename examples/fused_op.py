@@ -9,11 +9,11 @@ import vdcores
     const float gelu = __fdividef(gate, 1 + __expf(-1.702f * gate));
     return fminf(fmaxf(gelu * up, -7), 7);
 """)
-def clamped_geglu(gate, up):
+def clamped_geglu(gate: np.ndarray, up: np.ndarray) -> np.ndarray:
     return np.clip(gate / (1 + np.exp(-1.702 * gate)) * up, -7, 7)
 
 
-def graph(columns):
+def graph(columns: int) -> vdcores.Graph:
     g = vdcores.Builder()
     gate, up = g.input("gate", 1, columns), g.input("up", 1, columns)
     return g.build(y=g.apply("geglu", clamped_geglu, gate, up))

@@ -1,6 +1,7 @@
 """A model folder whose text can be foretold."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 from safetensors.numpy import save_file
@@ -11,7 +12,7 @@ from vdcores.models.config import ModelConfig
 from vdcores.models.decoder import decoder
 
 
-def counting_model(folder):
+def counting_model(folder: Path) -> Path:
     """Its words are 0 to 39, and 12 ends a text. Its layers add nothing, and its head favours successors."""
     sizes = {"hidden_size": 40, "intermediate_size": 50, "num_hidden_layers": 2, "num_attention_heads": 2}
     fields = {"model_type": "llama", "vocab_size": 40, "eos_token_id": 12, **sizes}

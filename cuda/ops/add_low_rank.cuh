@@ -1,4 +1,5 @@
-// The stream has, for each sequence in turn, a row of `rank` weights for each column. A thread takes 8 weights.
+// The stream has, for each sequence in turn, a row of `rank` weights for each column. A thread takes 8
+// weights.
 #pragma once
 #include "reduce.cuh"
 
@@ -16,7 +17,8 @@ struct AddLowRank : Op {
       const u32 at = min(first + lane, vectors - 1), row = passed + at / LANES;
       const u32 r = (row + 0.5f) * per_column, c = row - r * out.columns;
       const bf16 *w = reinterpret_cast<const bf16*>(tile.data) + 8 * at, *t = thin[r] + 8 * (at % LANES);
-      const float sum = reduce_lanes<LANES>(dot(load4(w), load4(t)) + dot(load4(w + 4), load4(t + 4)), Plus{});
+      const float sum =
+          reduce_lanes<LANES>(dot(load4(w), load4(t)) + dot(load4(w + 4), load4(t + 4)), Plus{});
       if (first + lane < vectors && at % LANES == 0) out[r][c] = float(y[r][c]) + sum;
     }
     passed += vectors / LANES;

@@ -12,7 +12,7 @@ struct Attend : Op {
   const int head = lane / 4, pair = 2 * (lane % 4);
   u32 turn = 0;  // the warp that takes the next 16 positions
   uint2 query[STEPS];
-  float4 weighted[STEPS];          // dimensions lane / 4 and 8 more, of heads `pair` and `pair + 1`
+  float4 weighted[STEPS];  // dimensions lane / 4 and 8 more, of heads `pair` and `pair + 1`
   float2 peak = {-1e30f, -1e30f}, total = {};  // of those heads; total: of this lane's positions alone
 
   struct alignas(16) Partial {
@@ -70,7 +70,8 @@ struct Attend : Op {
     }
     const float2 near{halves[0].x + halves[1].x, halves[0].y + halves[1].y};  // position lane / 4
     const float2 far{halves[0].z + halves[1].z, halves[0].w + halves[1].w};   // and 8 more
-    const Weights even = weigh(near.x, far.x, count, peak.x, total.x), odd = weigh(near.y, far.y, count, peak.y, total.y);
+    const Weights even = weigh(near.x, far.x, count, peak.x, total.x),
+                  odd = weigh(near.y, far.y, count, peak.y, total.y);
     const uint2 weights{transposed(bf16_pair(even.near, odd.near)), transposed(bf16_pair(even.far, odd.far))};
 #pragma unroll
     for (int s = 0; s < STEPS; s++) {

@@ -17,12 +17,18 @@ struct Binary : Op {
   DEVICE float of(float u, float v) const {
     using F = BinaryFunction;
     switch (F(P::function)) {
-      case F::add: return u + v;
-      case F::sub: return u - v;
-      case F::mul: return u * v;
-      case F::div: return __fdividef(u, v);
-      case F::maximum: return u > v || u != u ? u : v;  // fmaxf would hide a NaN
-      case F::minimum: return u < v || u != u ? u : v;
+      case F::add:
+        return u + v;
+      case F::sub:
+        return u - v;
+      case F::mul:
+        return u * v;
+      case F::div:
+        return __fdividef(u, v);
+      case F::maximum:
+        return u > v || u != u ? u : v;  // fmaxf would hide a NaN
+      case F::minimum:
+        return u < v || u != u ? u : v;
     }
     __builtin_unreachable();
   }

@@ -135,7 +135,8 @@ struct Linear : Op {
 
   DEVICE void end_block() {
     float* part = sums.part(block, unit % COMPUTE_WARPS) + lane / 4;
-    if (PAIRED && lane % 4 < P::rows) part[8 * (lane % 4)] = total([](const float4* c) { return c->x + c->w; });
+    if (PAIRED && lane % 4 < P::rows)
+      part[8 * (lane % 4)] = total([](const float4* c) { return c->x + c->w; });
 #pragma unroll
     for (int i = 0; i + 1 < MMAS; i += 2) {
       const int sequence = 4 * i + 2 * (lane % 4);

@@ -14,6 +14,7 @@ struct Matmul : Op {
     const u32 steps = tile.bytes / ((A_ROWS + B_ROWS) * STEP_BYTES);
     u32 a = shared_address(tile.data) + warp / 4 * 64 * 16;
     u32 b = shared_address(tile.data) + steps * A_ROWS * STEP_BYTES;
+    if (!BULK) fence_before_wgmma();
     u32 step = 0;
 #pragma unroll 1
     do {

@@ -8,7 +8,8 @@ struct RmsNorm : Op {
 
   // A warp for each head, or for each of many rows; else all warps for each row.
   DEVICE void finish() {
-    if (P::width % 256 == 0 && P::width > 256 && rows >= ROWS_BY_WARP) for_each_run<32>(&RmsNorm::normalise_wide);
+    if (P::width % 256 == 0 && P::width > 256 && rows >= ROWS_BY_WARP)
+      for_each_run<32>(&RmsNorm::normalise_wide);
     else if (P::width <= 256 || rows >= ROWS_BY_WARP) for_each_run<32>(&RmsNorm::normalise<32>);
     else for_each_run<COMPUTE_THREADS>(&RmsNorm::normalise<COMPUTE_THREADS>);
   }
@@ -23,7 +24,8 @@ struct RmsNorm : Op {
 
   // Half the instructions. The squares are the diagonal of a product, and the weight is applied in bf16.
   DEVICE void normalise_wide(const bf16* from, bf16* to) {
-    const uint4 *values = reinterpret_cast<const uint4*>(from) + lane, *weights = reinterpret_cast<const uint4*>(weight[0]) + lane;
+    const uint4 *values = reinterpret_cast<const uint4*>(from) + lane,
+                *weights = reinterpret_cast<const uint4*>(weight[0]) + lane;
     float4 top = {}, bottom = {};
 #pragma unroll 4
     for (int at = 0; at < P::width / 8; at += 32) {
@@ -33,12 +35,14 @@ struct RmsNorm : Op {
     const float squares = lane / 8 != lane % 4 ? 0 : lane / 4 % 2 ? top.y + bottom.w : top.x + bottom.z;
     const float scale = scale_of(reduce_lanes(squares, Plus{}));
     auto scaled = [&](u32 pair, u32 by) {
-      return multiply_pairs(bf16_pair(__uint_as_float(pair << 16) * scale, __uint_as_float(pair & 0xffff0000) * scale), by);
+      return multiply_pairs(
+          bf16_pair(__uint_as_float(pair << 16) * scale, __uint_as_float(pair & 0xffff0000) * scale), by);
     };
 #pragma unroll 4
     for (int at = 0; at < P::width / 8; at += 32) {
       const uint4 v = values[at], w = weights[at];
-      reinterpret_cast<uint4*>(to)[at + lane] = {scaled(v.x, w.x), scaled(v.y, w.y), scaled(v.z, w.z), scaled(v.w, w.w)};
+      reinterpret_cast<uint4*>(to)[at + lane] = {scaled(v.x, w.x), scaled(v.y, w.y), scaled(v.z, w.z),
+                                                 scaled(v.w, w.w)};
     }
   }
 

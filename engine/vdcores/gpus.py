@@ -8,6 +8,7 @@ from pydantic import Field, PositiveFloat, PositiveInt, ValidationError
 from vdcores.errors import InputError
 from vdcores.validation import Record, suggestion
 
+AMPERE, HOPPER = 80, 90  # compute capabilities: the first with `cp.async`, and with a copy engine
 _MAX_FILE_BYTES = 2**16
 
 
@@ -47,6 +48,7 @@ class Gpu(Record):
     l2_bytes: PositiveInt
     clock_ghz: PositiveFloat
     bytes_per_ns: PositiveFloat  # the best read bandwidth of device memory
+    capability: Annotated[int, Field(ge=AMPERE, le=999)] = HOPPER
     rates: Rates = Rates()
     error: Annotated[float, Field(ge=0, le=1)] = 0.05  # by which simulated latencies typically miss
 

@@ -14,7 +14,7 @@ MAX_CONTEXT = 131_072
 
 _SIZE = re.compile(r"(\d{1,12}(?:\.\d+)?)\s*(?:([kmg])i?)?b?")
 _UNIT_BYTES = {None: 1, "k": 1024, "m": 1024**2, "g": 1024**3}
-_AUTOMATIC_KEYS = ("granularity", "in_flight", "buffer", "prefetch", "repeats", "sms")
+_AUTOMATIC_KEYS = ("granularity", "in_flight", "buffer", "prefetch", "repeats", "sms", "shared_memory")
 
 
 TileBytes = Annotated[Whole, Field(ge=2048, le=65536, multiple_of=512)]
@@ -67,6 +67,12 @@ class Settings(Record):
         (128,), description="Tokens attended to, the new one included: one length, or one for each sequence."
     )
     sms: Annotated[Whole, Field(ge=1)] | None = Field(None, description="SMs to use; all by default.")
+    shared_memory: Annotated[Whole, Field(ge=16_384)] | None = Field(
+        None, description="Bytes of shared memory to use on each SM; all by default."
+    )
+    copies: Literal["auto", "cp.async"] = Field(
+        "auto", description="Auto: bulk copies where the GPU has them. Cp.async: the path of older GPUs."
+    )
     gpu: str = Field(
         "h100", description="The simulator's profile: h100, h200, or a file from vdcores calibrate."
     )
@@ -98,7 +104,7 @@ class Settings(Record):
             values.setdefault("batch", len(lengths))
         return values
 
-    @field_validator("granularity", "in_flight", "buffer", "prefetch", mode="before")
+    @field_validator("granularity", "in_flight", "buffer", "prefetch", "shared_memory", mode="before")
     @classmethod
     def _in_bytes(cls, size: object) -> object:
         return in_bytes(size, "auto, bytes such as 16384, or 16KB")

@@ -1,4 +1,4 @@
-"""The kernels compile for sm_90a, with no GPU."""
+"""The kernels compile, with no GPU."""
 
 import re
 
@@ -7,7 +7,10 @@ from tests.workloads import compiled, small_decoder
 
 from vdcores import runner
 from vdcores.backends.cuda.routines import routines_header
+from vdcores.compiler.pipeline import compile_graph
 from vdcores.formats.load import load
+from vdcores.gpus import H100
+from vdcores.settings import Settings
 
 jit = pytest.importorskip("vdcores.backends.cuda.jit")
 
@@ -25,8 +28,15 @@ def test_wide_batches_ragged_sizes_and_uncached_code_compile():
     assert jit.compile_engine(program, trace=False).path.read_bytes().startswith(b"\x7fELF")
 
 
-def test_the_floor_kernels_compile():
-    assert "stream_bulk" in jit.compile_file("floor.cu", {}).report
+@pytest.mark.parametrize(
+    ("capability", "shared_kb"), [(80, 163), (86, 99), (89, 99), (100, 227), (120, 99)], ids=str
+)
+def test_other_cards_compile(capability, shared_kb):
+    gpu = H100.model_copy(update={"capability": capability, "shared_bytes": shared_kb * 1024, "sms": 84})
+    program = compile_graph(load("llama-3.1-8b").graph(), Settings(), gpu)
+    assert program.bulk_copies == (capability >= 90) and program.shared.total_bytes <= gpu.shared_bytes
+    assert f"sm_{capability}" in jit.compile_engine(program, trace=True).report
+    assert ("stream_bulk" in jit.compile_file("floor.cu", capability).report) == program.bulk_copies
 
 
 def test_only_the_ops_in_use_are_compiled():

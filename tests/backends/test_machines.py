@@ -6,8 +6,11 @@ from tests.workloads import chain, edited, error_of, find, machine_for, small_de
 
 from vdcores.analysis.check import TOLERANCE, check_values
 from vdcores.analysis.trace import Cause, Core
+from vdcores.compiler.pipeline import compile_graph
 from vdcores.errors import InputError, RunError
+from vdcores.graph.micro_op_builder import MicroOpBuilder
 from vdcores.graph.tensor import Role
+from vdcores.settings import Settings
 
 
 def with_program(machine, program):
@@ -37,6 +40,7 @@ def test_a_decoder_matches_the_reference(backend, lengths):
     "settings",
     [
         {"mode": "coupled"},
+        {"copies": "cp.async", "shared_memory": 99 * 1024, "sms": 5},
         {"mode": "kernels"},
         {"fusion": False, "wait": "operator"},
         {"compression": "none", "granularity": 2048, "sms": 9, "flows": False},
@@ -128,3 +132,25 @@ def test_weights_are_held_once_and_a_tied_table_twice():
 def test_bad_writes_are_refused(name, values, message):
     with machine_for(small_decoder(), "sim") as machine, pytest.raises(InputError, match=message):
         machine.write(name, values)
+
+
+@pytest.mark.gpu
+def test_a_gpu_that_cannot_hold_all_blocks_says_so():
+    with machine_for(chain(), "cuda") as machine:
+        larger = machine.gpu.model_copy(update={"sms": 5 * machine.gpu.sms})
+        with pytest.raises(RunError, match=r"cannot hold \d+ blocks at once"):
+            machine.twin(compile_graph(chain(), Settings(), larger), {}).step()
+        machine.step()
+
+
+@pytest.mark.gpu
+def test_an_op_that_does_not_return_is_reported(monkeypatch):
+    monkeypatch.setenv("VDCORES_DEADLINE_S", "0.1")
+    g = MicroOpBuilder()
+    g.synthetic("slow", duration_us=10)
+    with machine_for(g.build(), "cuda", sms=1) as machine:
+        long = edited(machine.program, find(machine.program, "synthetic_compute", "slow"), offset=2 * 10**9)
+        slow = machine.twin(long, {})
+        with pytest.raises(RunError, match="An op does not return"):
+            slow.step()
+        machine.device.synchronize()

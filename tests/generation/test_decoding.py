@@ -115,5 +115,5 @@ def test_what_would_leave_a_buffer_is_refused(prompt, count, message):
 
 
 def test_the_kernel_between_steps_compiles():
-    cubin = pytest.importorskip("vdcores.backends.cuda.jit").compile_file("advance.cu", {}, REGISTERS=8)
+    cubin = pytest.importorskip("vdcores.backends.cuda.jit").compile_file("advance.cu", 90, REGISTERS=8)
     assert "'advance' for 'sm_90a'" in cubin.report and cubin.local_bytes == 0

@@ -7,6 +7,7 @@ from importlib import metadata
 import typer
 
 from vdcores.errors import RunError
+from vdcores.gpus import HOPPER
 from vdcores_app.cli.options import Device, Json
 from vdcores_app.cli.output import exit_statuses, print_json, print_list, print_table
 
@@ -87,7 +88,7 @@ def _nvrtc(cuda: int | None) -> Check:
     from vdcores.backends.cuda import jit
 
     try:
-        jit.compile_file("advance.cu", {})
+        jit.compile_file("floor.cu", HOPPER)
         return Check("NVRTC", "{}.{}".format(*jit.nvrtc.getVersion()))
     except (RunError, RuntimeError, ImportError) as error:
         return Check("NVRTC", _first_line(str(error)), _install(cuda))

@@ -25,7 +25,7 @@ def check_values(graph: Graph | MicroOpGraph, machine: Machine) -> float | None:
     errors = [0.0]
 
     def compare(name: str, got: Array, expected: Array) -> Array:
-        errors.append(_error(got, expected))
+        errors.append(relative_error(got, expected))
         if not errors[-1] <= TOLERANCE:
             raise RunError(
                 f"the check failed: {name} differs from the reference by "
@@ -53,9 +53,12 @@ def check_values(graph: Graph | MicroOpGraph, machine: Machine) -> float | None:
     return max(errors)
 
 
-def _error(got: Array, expected: Array) -> float:
+def relative_error(got: Array, expected: Array) -> float:
     if expected.dtype.kind == "i":
         return float((got != expected).any())
     got, expected = got.astype(np.float32), expected.astype(np.float32)
+    agreed = ~np.isfinite(expected) & ((got == expected) | np.isnan(got) & np.isnan(expected))
+    got, expected = np.where(agreed, 0, got), np.where(agreed, 0, expected)
     scale = np.maximum(np.abs(expected).max(-1, keepdims=True), np.finfo(np.float32).tiny)
-    return float((np.abs(got - expected) / scale).max())
+    with np.errstate(invalid="ignore"):  # a NaN fails the check
+        return float((np.abs(got - expected) / scale).max())

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from vdcores import gpus, runner
-from vdcores.analysis.check import TOLERANCE, _error, check_values
+from vdcores.analysis.check import TOLERANCE, check_values, relative_error
 from vdcores.analysis.joined import joined, kernel_trace
 from vdcores.analysis.run import Run
 from vdcores.api.arrays import Memory, to_numpy
@@ -60,7 +60,7 @@ def _check(job: Job, piece: Engine | Embedded) -> float:
         return check_values(piece.graph, piece.machine) or 0.0
     out = piece.node.output
     expected = piece.expected([to_numpy(job.values[tensor]) for tensor in piece.node.inputs])
-    error = _error(to_numpy(job.values[out]).view(out.dtype), expected.astype(out.dtype))
+    error = relative_error(to_numpy(job.values[out]).view(out.dtype), expected.astype(out.dtype))
     if not error <= TOLERANCE:
         raise RunError(
             f"the check failed: the kernel '{piece.node.name}' differs from its meaning by {error:.3g} "

@@ -31,6 +31,19 @@ def cut_level(stages: list[Stage], sms: int, tile_bytes: Mapping[str, int], make
     ]
 
 
+def least_tasks(stages: list[Stage], sms: int) -> int:
+    """No more than `cut_level` makes, and quick to count."""
+    return sum(
+        len(stage.row_groups)
+        * (
+            min(share, stage.root.output.columns // math.lcm(stage.root.op.unit, 8))
+            if _streamed_bytes(stage)
+            else 1
+        )
+        for stage, share in zip(stages, sm_shares(stages, sms), strict=True)
+    )
+
+
 def sm_shares(stages: list[Stage], sms: int) -> list[int]:
     """The SMs for each row group of each stage. The next go to the stage whose tasks stream most."""
     groups, shares = [len(stage.row_groups) for stage in stages], [1] * len(stages)

@@ -37,7 +37,7 @@ def encode(schedule: Schedule, settings: Settings, gpu: Gpu) -> Program:
             _with_control(schedule, [lines], each_its_own), settings.compression == "none"
         )
 
-    code = program.instructions.copy()
+    code, bulk = program.instructions.copy(), shared_memory.has_bulk_copies(settings, gpu)
     shared = shared_memory.plan(
         schedule, int(np.ptp(program.entries, axis=-1).max()) * code.itemsize, settings, gpu
     )
@@ -50,11 +50,20 @@ def encode(schedule: Schedule, settings: Settings, gpu: Gpu) -> Program:
         "buffer": shared.slots * shared.slot_bytes,
         "prefetch": shared.prefetched * shared.slot_bytes,
         "instruction_cache": shared.caches_code,
+        "copies": "bulk" if bulk else "cp.async",
         "sms": schedule.sms,
     }
     resolved = _tile_sizes(graph) | resolved
     stages = compress.stages(graph, rolled)
-    return replace(program, code=code.tobytes(), shared=shared, resolved=resolved, stages=stages)
+    return replace(
+        program,
+        code=code.tobytes(),
+        shared=shared,
+        resolved=resolved,
+        stages=stages,
+        capability=gpu.capability,
+        bulk_copies=bulk,
+    )
 
 
 def _tile_sizes(graph: MicroGraph) -> dict[str, int | str | bool]:

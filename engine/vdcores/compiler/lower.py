@@ -7,7 +7,7 @@ from typing import TypeVar
 import numpy as np
 
 from vdcores.compiler import isa
-from vdcores.compiler.cut import MAX_TASKS, cut_level
+from vdcores.compiler.cut import MAX_TASKS, cut_level, least_tasks
 from vdcores.compiler.fuse import Stage, exported, levels_of
 from vdcores.compiler.isa import Opcode, Routine, Stream
 from vdcores.compiler.memory import Memory
@@ -32,13 +32,19 @@ def lower(graph: Graph, sms: int, tile_bytes: Mapping[str, int], settings: Setti
     def make(stage: Stage, region: Region) -> Task:
         return Task(stage, memory, needed, tile_bytes, settings.wait == "operator").make(region)
 
+    if sum(least_tasks(level, sms) for levels in blocks for level in levels) > MAX_TASKS:
+        raise _too_many_tasks()
     tasks: list[tuple[int, Task]] = []
     for number, levels in enumerate(blocks):
         for level in levels:
             tasks += [(number, task) for task in cut_level(level, sms, tile_bytes, make)]
             if len(tasks) > MAX_TASKS:
-                raise InputError(f"the graph makes over {MAX_TASKS} tasks; roll its layers into a repeat")
+                raise _too_many_tasks()
     return tasks_as_columns(graph, memory, tasks)
+
+
+def _too_many_tasks() -> InputError:
+    return InputError(f"the graph makes over {MAX_TASKS} tasks; roll its layers into a repeat")
 
 
 def tasks_as_columns(graph: Graph, memory: Memory, tasks: list[tuple[int, Task]]) -> MicroGraph:

@@ -31,8 +31,10 @@ def compile_graph(
     sms = settings.sms or gpu.sms
     if sms > gpu.sms:
         raise InputError(f"sms is {sms}, but the {gpu.name} has {gpu.sms}")
+    gpu = _within_budget(gpu, settings.shared_memory)
     weights, why = "bf16", "micro-op graphs are not packed" * (settings.weights == "packed")
     if isinstance(graph, Graph):
+        _check_hardware(graph, gpu)
         packing = _packing(graph, sms, settings, gpu, packs_badly)
         graph, weights, why = packing.graph, packing.outcome, packing.reason
     micro_graph, tiles = _lowered(graph, sms, settings, gpu)
@@ -48,6 +50,21 @@ def compile_graph(
     }
     resolved = chosen | program.resolved | {"weights": weights} | _about_micro_ops(graph, settings)
     return replace(program, resolved=resolved, reasons=tiles.reasons | ({"weights": why} if why else {}))
+
+
+def _within_budget(gpu: Gpu, shared_bytes: int | None) -> Gpu:
+    if shared_bytes and shared_bytes > gpu.shared_bytes:
+        raise InputError(f"shared_memory is {shared_bytes} bytes, but the {gpu.name} has {gpu.shared_bytes}")
+    return gpu.model_copy(update={"shared_bytes": shared_bytes or gpu.shared_bytes})
+
+
+def _check_hardware(graph: Graph, gpu: Gpu) -> None:
+    for node in graph.nodes:
+        if node.op.capability not in (None, gpu.capability):
+            raise InputError(
+                f"{node.op.mnemonic} '{node.name}' needs sm_{node.op.capability}, "
+                f"but the {gpu.name} is sm_{gpu.capability}"
+            )
 
 
 def _packing(

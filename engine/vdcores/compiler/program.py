@@ -6,6 +6,7 @@ import numpy as np
 
 from vdcores.compiler.isa import INSTRUCTION
 from vdcores.compiler.micrograph import Symbols
+from vdcores.gpus import HOPPER
 from vdcores.graph.tensor import Array
 
 # Beside each instruction, for people: no back end's behaviour depends on it. `iteration` is the pass of
@@ -61,6 +62,8 @@ class Program:
     resolved: dict[str, int | str | bool]  # what each `auto` came to
     reasons: dict[str, str] = field(default_factory=dict)  # and why
     stages: tuple[Stage, ...] = ()
+    capability: int = HOPPER  # of the GPU that it is for
+    bulk_copies: bool = True  # or else `cp.async`
 
     @property
     def instructions(self) -> Array:

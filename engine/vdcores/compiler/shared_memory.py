@@ -6,7 +6,7 @@ from vdcores.compiler.isa import MAX_FRAMES, OPERAND_WARPS, WARPS, Flag
 from vdcores.compiler.place import Schedule
 from vdcores.compiler.program import SharedMemory
 from vdcores.errors import InputError
-from vdcores.gpus import Gpu
+from vdcores.gpus import HOPPER, Gpu
 from vdcores.graph.layout import round_up
 from vdcores.graph.tensor import Array
 from vdcores.settings import Settings
@@ -50,8 +50,16 @@ def plan(schedule: Schedule, code_bytes: int, settings: Settings, gpu: Gpu) -> S
     return SharedMemory(code_at, frames_at, frames, frame_bytes, slots_at, slots, slot_bytes, prefetched)
 
 
+def has_bulk_copies(settings: Settings, gpu: Gpu) -> bool:
+    return settings.copies == "auto" and gpu.capability >= HOPPER
+
+
 def _prefetch_bytes(schedule: Schedule, settings: Settings, gpu: Gpu) -> int:
     """`auto` is none where the user has chosen the ring's size, which is then the point."""
+    if not has_bulk_copies(settings, gpu):
+        if settings.prefetch:
+            raise InputError("prefetch needs bulk copies, and this program uses cp.async; leave it out")
+        return 0
     if settings.prefetch is not None:
         return settings.prefetch
     if settings.buffer or (schedule.graph.instructions["flags"] & Flag.PAIRED.value).any():

@@ -142,6 +142,7 @@ class Op(ABC):
     one_unit_a_task: ClassVar[bool] = False  # a task takes `unit` columns, no more
     in_place: ClassVar[bool] = False  # its result may take its first input's place in the frame
     wide: ClassVar[bool] = False  # it needs most of the SM's registers
+    capability: ClassVar[int | None] = None  # the only one that has its instructions
     late: ClassVar[bool] = False  # only its `finish` touches the frame
 
     @abstractmethod

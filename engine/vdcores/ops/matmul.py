@@ -2,6 +2,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from vdcores.gpus import HOPPER
 from vdcores.graph.layout import SHORT_PANELS, TALL_PANELS, Panels
 from vdcores.graph.tensor import BF16, Array, Role, Tensor
 from vdcores.ops import base
@@ -18,6 +19,7 @@ class Matmul(Op):
     fusion = Fusion.ALONE
     one_unit_a_task = True
     wide = late = True
+    capability = HOPPER
 
     @property
     def unit(self) -> int:

@@ -1,9 +1,9 @@
 """Asking about the GPU. Nothing here needs CuPy to be installed."""
 
 from vdcores.errors import InputError
-from vdcores.gpus import H100, PROFILES, Gpu
+from vdcores.gpus import AMPERE, H100, PROFILES, Gpu
 
-COMPUTE_CAPABILITY = "90"
+_REACHED = 0.955  # of device memory's nominal bandwidth, on an H100
 
 
 def obstacle(device: int) -> str | None:
@@ -19,8 +19,8 @@ def obstacle(device: int) -> str | None:
     if not 0 <= device < count:
         raise InputError(f"there is no GPU {device}: this machine has GPUs 0 to {count - 1}")
     capability = cupy.cuda.Device(device).compute_capability
-    if capability != COMPUTE_CAPABILITY:
-        return f"GPU {device} is sm_{capability}, and the engine needs Hopper (sm_{COMPUTE_CAPABILITY})"
+    if int(capability) < AMPERE:
+        return f"GPU {device} is sm_{capability}, and the engine needs Ampere (sm_{AMPERE}) or later"
     return None
 
 
@@ -35,11 +35,15 @@ def describe(device: int) -> Gpu:
         "shared_bytes": "sharedMemPerBlockOptin",
         "l2_bytes": "l2CacheSize",
     }
-    clock_ghz = cupy.cuda.Device(device).attributes["ClockRate"] / 1e6
-    like = next((gpu for gpu in PROFILES.values() if gpu.name == name), H100)
-    return like.model_copy(
-        update={"name": name, "clock_ghz": clock_ghz} | {field: facts[key] for field, key in sizes.items()}
-    )
+    attributes = cupy.cuda.Device(device).attributes
+    own = {field: facts[key] for field, key in sizes.items()} | {
+        "name": name,
+        "clock_ghz": attributes["ClockRate"] / 1e6,
+        "capability": int(cupy.cuda.Device(device).compute_capability),
+    }
+    nominal = 2 * attributes["MemoryClockRate"] / 1e6 * attributes["GlobalMemoryBusWidth"] / 8
+    guessed = H100.model_copy(update={"bytes_per_ns": _REACHED * nominal})
+    return next((gpu for gpu in PROFILES.values() if gpu.name == name), guessed).model_copy(update=own)
 
 
 def is_shared(device: int) -> bool | None:

@@ -7,6 +7,7 @@ import cupy as cp
 import numpy as np
 
 from vdcores.backends.cuda.jit import compile_file
+from vdcores.gpus import HOPPER
 from vdcores.graph.tensor import Array
 
 _WARM_UPS = 3
@@ -39,18 +40,22 @@ def read_bandwidth(device: int) -> float:
         share = min(_STREAM_BYTES, gpu.mem_info[0] // 2) // sms // 2**20
         data = cp.empty((share * sms, 2**20), np.uint8)
         data[...] = cp.asarray(np.random.default_rng(0).integers(0, 255, 2**20, np.uint8))
-        readers = [
-            partial(_read_bulk, data, sms, *shape, by_turn) for shape in _BULK_SHAPES for by_turn in (0, 1)
-        ]
+        room = gpu.attributes["MaxSharedMemoryPerBlockOptin"] * (int(gpu.compute_capability) >= HOPPER)
+        shapes = [(size, depth) for size, depth in _BULK_SHAPES if size * depth < room]
+        readers = [partial(_read_bulk, data, sms, *shape, by_turn) for shape in shapes for by_turn in (0, 1)]
         best_us = min(
             np.median(time_us(read, 3, cold=False)) for read in [*readers, partial(_read_plain, data)]
         )
         return float(data.nbytes / best_us / 1e3)
 
 
-@cache
 def _kernel(name: str) -> cp.RawKernel:
-    return cp.RawModule(path=str(compile_file("floor.cu", {}).path)).get_function(name)
+    return _built(name, int(cp.cuda.Device().compute_capability))
+
+
+@cache
+def _built(name: str, capability: int) -> cp.RawKernel:
+    return cp.RawModule(path=str(compile_file("floor.cu", capability).path)).get_function(name)
 
 
 def _read_plain(data: Array) -> None:

@@ -79,6 +79,7 @@ def macros(program: Program) -> dict[str, int]:
         "PAIRS": isa.Flag.PAIRED in flags,
         "MANY_ROWS": bool((code["rows"][by_vectors] > 1).any()),
         "CACHE_CODE": program.shared.caches_code,
+        "NO_BULK": not program.bulk_copies,
         "PREFETCH": program.shared.prefetched > 0,
         "OPERAND_WARPS": program.symbols.operand_warps,
         "X_STARVE": isa.STARVING_TILES,

@@ -3,20 +3,21 @@
 import hashlib
 import re
 import tempfile
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from cupy_backends.cuda.libs import nvrtc
 from platformdirs import user_cache_path
 
-from vdcores.backends.cuda.device import COMPUTE_CAPABILITY
 from vdcores.backends.cuda.headers import isa_header, macros
 from vdcores.backends.cuda.routines import routines_header
 from vdcores.compiler.program import Program
 from vdcores.errors import RunError
+from vdcores.gpus import HOPPER
 from vdcores.paths import data_folder
 
-_OPTIONS = (f"--gpu-architecture=sm_{COMPUTE_CAPABILITY}a", "--std=c++17", "--ptxas-options=--verbose")
+_OPTIONS = ("--std=c++17", "--ptxas-options=--verbose")
 
 
 @dataclass(frozen=True)
@@ -34,19 +35,23 @@ class Cubin:
         return sum(map(int, re.findall(r"(\d+) bytes stack frame", self.report)))
 
 
-def compile_engine(program: Program, trace: bool) -> Cubin:
+def compile_engine(program: Program, trace: bool, delays: bool = False) -> Cubin:
     """The kernel with the ops that this program uses. Sizes, tiles and SM counts are not in it."""
     headers = {"isa.h": isa_header(), "routines.h": routines_header(program.symbols.routines)}
-    return compile_file("engine.cu", headers, TRACE=trace, **macros(program))
+    return compile_file(
+        "engine.cu", program.capability, headers, TRACE=trace, DELAYS=delays, **macros(program)
+    )
 
 
-def compile_file(name: str, generated: dict[str, str], **macros: int) -> Cubin:
+def compile_file(name: str, capability: int, generated: Mapping[str, str] = {}, **macros: int) -> Cubin:
     folder = data_folder("cuda")
     source = (folder / name).read_text()
-    headers = {
-        p.relative_to(folder).as_posix(): p.read_text() for p in sorted(folder.rglob("*.cuh"))
-    } | generated
-    options = [*_OPTIONS, *(f"-D{macro}={int(value)}" for macro, value in macros.items())]
+    headers = {p.relative_to(folder).as_posix(): p.read_text() for p in sorted(folder.rglob("*.cuh"))} | dict(
+        generated
+    )
+    target = f"--gpu-architecture=sm_{capability}{'a' * (capability == HOPPER)}"
+    macros = {"NO_BULK": False} | macros
+    options = [target, *_OPTIONS, *(f"-D{macro}={int(value)}" for macro, value in macros.items())]
     key = hashlib.sha256(repr((source, headers, options, nvrtc.getVersion())).encode()).hexdigest()
     path = user_cache_path("vdcores", ensure_exists=True) / f"{key}.cubin"
     if not path.exists():

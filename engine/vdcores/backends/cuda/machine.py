@@ -1,8 +1,9 @@
 """A program on a GPU."""
 
 import os
-from collections.abc import Callable
-from contextlib import suppress
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from functools import cached_property
 
@@ -20,7 +21,7 @@ from vdcores.backends.stuck import Stall, stuck_error
 from vdcores.compiler.isa import BLANK, OPERAND_WARPS, WARPS, Await, Stream
 from vdcores.compiler.program import Program
 from vdcores.compiler.shared_memory import prefetch_rate
-from vdcores.errors import InputError
+from vdcores.errors import InputError, RunError
 from vdcores.gpus import Gpu
 from vdcores.graph.layout import TAGGED
 from vdcores.graph.tensor import Array
@@ -30,6 +31,7 @@ DEADLINE_S = (
     2.0  # of a wait while no task ends anywhere; long enough to sit out other processes' turns on the GPU
 )
 _LONGEST_DEADLINE_S = 4  # the kernel's clock wraps soon after
+_SPIN_S, _GRACE_S = 0.05, 1.0  # of waiting with no sleep; and for a step to end once it has given up
 _REPEATS = 50
 _PREFETCH_BYTES = 4096  # the kernel looks a little past the end of its streams
 
@@ -38,6 +40,8 @@ class CudaMachine(Machine):
     """Opening it makes its GPU the calling thread's current device."""
 
     xp = cp
+    _hung = False
+    delays = False  # set before the first step, it makes the virtual cores pause at random
 
     def __init__(self, program: Program, weights: Weights, gpu: Gpu, loaded: Loaded, device: int) -> None:
         super().__init__(program, weights, gpu, loaded)
@@ -52,7 +56,8 @@ class CudaMachine(Machine):
         self._stalls = cupyx.zeros_pinned((program.sms, WARPS), np.uint64)
 
     def step(self) -> None:
-        self.launch()
+        with _as_run_errors():
+            self.launch()
         self.finish()
 
     @cached_property
@@ -62,18 +67,35 @@ class CudaMachine(Machine):
 
     def finish(self) -> None:
         """Waits for all that is enqueued. Raises RunError if a step got stuck."""
-        cp.cuda.get_current_stream().synchronize()
+        with _as_run_errors():
+            self._wait()
         if self.stalled:
-            records = self._stalls[self._stalls > 0].tolist()
-            stalls = [
-                Stall(record % 2**32, (record >> 32) % 2**24, Await(record >> 56)) for record in records
-            ]
+            error = self._stuck_error()
             self._stalls.fill(0)
             self.abort.fill(0)
             for buffer, stored in zip(self.program.symbols.buffers, self.memory, strict=True):
                 if buffer.layout is TAGGED:  # the step did not blank all of the next one's set
                     stored.view(np.uint32).fill(BLANK)
-            raise stuck_error(self.steps(), stalls)
+            raise error
+
+    def _wait(self) -> None:
+        """A step that gives up ends at once, unless an op never returns: nothing can end that but the process."""
+        stream, began = cp.cuda.get_current_stream(), time.monotonic()
+        running = began
+        while not stream.done:
+            if (now := time.monotonic()) - began > _SPIN_S:
+                time.sleep(_SPIN_S / 100)
+                running = running if self.stalled else now
+            if now - running > _GRACE_S:
+                self._hung = True
+                raise RunError(
+                    f"{self._stuck_error()}. An op does not return, and holds the GPU until this process ends"
+                )
+
+    def _stuck_error(self) -> RunError:
+        records = self._stalls[self._stalls > 0].tolist()
+        stalls = [Stall(record % 2**32, (record >> 32) % 2**24, Await(record >> 56)) for record in records]
+        return stuck_error(self.steps(), stalls)
 
     @property
     def stalled(self) -> bool:
@@ -93,7 +115,7 @@ class CudaMachine(Machine):
         """`trace` is the records, and where each launch's streams start in them."""
         program, several = self.program, len(self.program.launches) > 1
         # A cooperative launch starts all blocks or none, so no SM waits for one that is not running.
-        path = compile_engine(program, trace is not None).path
+        path = compile_engine(program, trace is not None, self.delays).path
         kernel = cp.RawModule(path=str(path), enable_cooperative_groups=not several).get_function("engine")
         kernel.max_dynamic_shared_size_bytes = self.gpu.shared_bytes
         arguments = np.repeat(self._argument, len(program.launches))
@@ -102,11 +124,21 @@ class CudaMachine(Machine):
         )
         arguments["iteration"] = program.launches["iteration"]
         if trace:
-            records, starts = trace
+            records, starts = self._trace = trace  # the kernel knows them only by their addresses
             arguments["trace"] = records.data.ptr
             arguments["trace_starts"] = starts.data.ptr + np.arange(len(arguments)) * starts.strides[0]
 
         threads = 32 * (WARPS - OPERAND_WARPS + program.symbols.operand_warps)
+
+        each = cp.cuda.driver.occupancyMaxActiveBlocksPerMultiprocessor(
+            kernel.kernel.ptr, threads, program.shared.total_bytes
+        )
+        if (
+            most := each * self.device.attributes["MultiProcessorCount"]
+        ) < program.sms:  # CuPy would launch fewer
+            raise RunError(
+                f"the GPU cannot hold {program.sms} blocks at once, but only {most}; set sms to that"
+            )
 
         def enqueue() -> None:
             for argument in arguments[:, None]:
@@ -129,15 +161,19 @@ class CudaMachine(Machine):
         self.finish()
         return latencies_us
 
-    def trace(self, cold: bool) -> tuple[float, Trace]:
-        """One traced step after warming up: its time in microseconds, and its trace."""
+    def traced_launch(self) -> tuple[Callable[[], None], cp.ndarray, Array]:
+        """Like `launch`; with the records that it fills, and how many warps leave one for each step."""
         steps = self.steps()
-        shared = steps.stream == Stream.OPERANDS  # each warp of such a load leaves a record
-        warps = np.where(shared, steps.code["warps"], 1).astype(int)
+        warps = np.where(steps.stream == Stream.OPERANDS, steps.code["warps"], 1).astype(int)
         firsts = np.append(0, np.cumsum(steps.micro_ops * warps))
         records = cp.zeros((firsts[-1], 4), np.uint32)
         starts = cp.asarray(np.ascontiguousarray(firsts[steps.launch_starts].T, np.uint32))
-        (traced_us,) = floor.time_us(self._launcher((records, starts)), 1, cold)
+        return self._launcher((records, starts)), records, warps
+
+    def trace(self, cold: bool) -> tuple[float, Trace]:
+        """One traced step after warming up: its time in microseconds, and its trace."""
+        steps, (launch, records, warps) = self.steps(), self.traced_launch()
+        (traced_us,) = floor.time_us(launch, 1, cold)
         self.finish()
 
         stamps = records.get()
@@ -160,9 +196,11 @@ class CudaMachine(Machine):
         return {"cupy": cp.__version__, "cuda_driver": f"{driver // 1000}.{driver % 1000 // 10}"}
 
     def close(self) -> None:
+        if self._hung:  # freeing memory would wait for the kernel
+            return
         super().close()
-        vars(self).pop("launch", None)
-        vars(self).pop("_argument", None)
+        for name in "launch", "_argument", "_trace":
+            vars(self).pop(name, None)
         cp.get_default_memory_pool().free_all_blocks()
 
     @cached_property
@@ -184,6 +222,18 @@ class CudaMachine(Machine):
             "deadline_ns": _deadline_ns(),
         }
         return np.array([tuple(fields.get(name, 0) for name in ARGUMENT.names or ())], ARGUMENT)
+
+
+@contextmanager
+def _as_run_errors() -> Iterator[None]:
+    try:
+        yield
+    except (
+        cp.cuda.driver.CUDADriverError,
+        cp.cuda.runtime.CUDARuntimeError,
+        cp.cuda.memory.OutOfMemoryError,
+    ) as error:
+        raise RunError(f"the GPU failed: {error}") from error
 
 
 def _deadline_ns() -> int:

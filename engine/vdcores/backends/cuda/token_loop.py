@@ -32,7 +32,7 @@ class TokenLoop:
         choose: Callable[[int], Array],
     ) -> None:
         self._machine, self._launch, self._choose, self._first = machine, machine.launch, choose, first
-        cubin = compile_file("advance.cu", {}, REGISTERS=_REGISTERS)
+        cubin = compile_file("advance.cu", machine.gpu.capability, REGISTERS=_REGISTERS)
         self._kernel = cp.RawModule(path=str(cubin.path)).get_function("advance")
         self._tokens, self._positions = machine.writable("tokens"), machine.writable("positions")
         self._prompt = cp.asarray(np.array(prompt_ids, np.int32))
