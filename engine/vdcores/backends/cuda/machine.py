@@ -79,7 +79,7 @@ class CudaMachine(Machine):
             raise error
 
     def _wait(self) -> None:
-        """A step that gives up ends at once, unless an op never returns: nothing can end that but the process."""
+        """A step that gives up ends at once, unless an op never returns."""
         stream, began = cp.cuda.get_current_stream(), time.monotonic()
         running = began
         while not stream.done:
