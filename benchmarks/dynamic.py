@@ -214,7 +214,7 @@ def lora(with_peer: bool) -> Table:
 
 def experts(with_peer: bool) -> Table:
     """The card holds one copy of the model, so each is closed before the next is opened."""
-    case = Case(model_config(load(Path(__file__).with_name("qwen3-30b-a3b.yaml"))), [128])
+    case = Case(model_config(load("qwen3-30b-a3b")), [128])
     table = {}
     for weights in "auto", "bf16":
         with opened(case, weights=weights) as machine:

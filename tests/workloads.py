@@ -1,7 +1,6 @@
 """Small graphs and shortcuts that the engine's tests share."""
 
 from dataclasses import replace
-from pathlib import Path
 
 from vdcores.analysis.check import check_values
 from vdcores.backends import open_machine
@@ -13,7 +12,7 @@ from vdcores.models.config import ModelConfig
 from vdcores.models.decoder import decoder
 from vdcores.settings import Settings
 
-QWEN3_30B = Path(__file__).parents[1] / "benchmarks" / "qwen3-30b-a3b.yaml"
+QWEN3_30B = "qwen3-30b-a3b"
 
 
 def small_decoder(lengths=(70,), capacity=None, **fields):

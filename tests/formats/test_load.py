@@ -32,7 +32,7 @@ def test_a_stored_document_of_a_folder_holds_no_path_and_never_gets_seeded_weigh
     stored = json.dumps(load(folder).document())
     assert str(folder) not in stored
     for scenario in (parse(stored.encode(), "a.json"), Scenario.from_document(json.loads(stored))):
-        with pytest.raises(InputError, match="weights of a model folder, and they are not here"):
+        with pytest.raises(InputError, match="not here; give its model folder"):
             scenario.weights()
 
 

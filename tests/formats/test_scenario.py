@@ -37,7 +37,8 @@ def test_a_version_1_graph_means_what_it_says():
 @pytest.mark.parametrize("file", [EVERY_KEY, *builtin_names()], ids=lambda file: Path(file).name)
 def test_a_scenario_survives_its_document_and_a_trip_to_a_worker(file):
     scenario = load(file).with_settings({"mode": "coupled"})
-    scenario = scenario if "batch" in scenario.inapplicable else scenario.with_settings({"batch": 2})
+    if "batch" not in scenario.inapplicable and len(scenario.settings.context) == 1:
+        scenario = scenario.with_settings({"batch": 2})
     expected, document = structure(scenario), scenario.document()
     uploaded = parse(json.dumps(document).encode(), "saved.json")
     for again in (uploaded, Scenario.from_document(document), pickle.loads(pickle.dumps(scenario))):

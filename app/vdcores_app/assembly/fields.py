@@ -93,6 +93,7 @@ TYPES = {
         (Field("low", "Lowest", hint="any"), Field("high", "Highest", hint="any")),
     ),
     "add": Type("a + b.", "sum"),
+    "matmul": Type("left @ right.T, for two large weights or inputs.", "product"),
     "silu_mul": Type("silu(gate) times up.", "gated"),
     "copy": Type("x as it is.", "copy"),
     "store": Type("Writes a value to a slice of a result.", "store", (_ROWS, _COLUMNS)),
@@ -114,6 +115,7 @@ OP_TYPES = {
     "graph": (
         *(
             "linear",
+            "matmul",
             "rms_norm",
             "layer_norm",
             "silu_mul",

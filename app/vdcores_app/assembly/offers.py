@@ -8,6 +8,8 @@ _TENSOR_OPERANDS = {
     "weight": ("weight",),
     "optional weight": ("weight",),
     "optional bias": ("weight",),
+    "left matrix": ("weight", "input"),
+    "right matrix": ("weight", "input"),
     "table": ("weight", "table"),
     "cache": ("cache",),
     "index": ("index",),

@@ -9,10 +9,10 @@ from vdcores.errors import InputError
 _SAMPLES, _SAMPLE_BYTES = 64, 4096  # of each file
 
 
-def fingerprint(folder: Path) -> str:
+def fingerprint(folder: Path, files: str = "*.safetensors") -> str:
     """A digest of each weight file's size, and of samples spread evenly through it."""
     digest = hashlib.sha256()
-    for path in sorted(filter(os.path.isfile, folder.glob("*.safetensors"))):
+    for path in sorted(filter(os.path.isfile, folder.glob(files))):
         try:
             with path.open("rb", buffering=0) as file:
                 size = file.seek(0, os.SEEK_END)

@@ -28,6 +28,7 @@ OPERANDS: dict[str, tuple[str, ...]] = {
     "embedding": ("table", "index"),
     "layer_norm": ("x", "optional weight", "optional bias"),
     "linear": ("x", "weight", "optional bias"),
+    "matmul": ("left matrix", "right matrix"),
     "repeat": ("x",),
     "rms_norm": ("x", "weight"),
     "rope": ("x", "angles"),

@@ -110,7 +110,7 @@ class _Step(Record):
 
 
 class PlainOpSpec(_Step):
-    op: Literal["argmax", "attention", "copy", "embedding", "rope", "silu_mul", "softmax"]
+    op: Literal["argmax", "attention", "copy", "embedding", "matmul", "rope", "silu_mul", "softmax"]
 
 
 class FunctionSpec(_Step):

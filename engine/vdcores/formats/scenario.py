@@ -1,16 +1,28 @@
 """A scenario: a workload, with the settings to run it under."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import cycle, islice
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from pydantic import Field, JsonValue, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
 from vdcores.errors import InputError
+from vdcores.formats.batch_schema import (
+    MAX_ADAPTERS,
+    MAX_STEPS,
+    NONE,
+    AdapterName,
+    AdapterSpec,
+    Mix,
+    PagingSpec,
+    StepSpec,
+    for_each,
+)
 from vdcores.formats.fingerprint import fingerprint
 from vdcores.formats.graph_reader import GraphReader
 from vdcores.formats.graph_schema import GraphSpec, Name
@@ -20,14 +32,19 @@ from vdcores.formats.source import Source
 from vdcores.graph.graph import Graph
 from vdcores.graph.micro_ops import MicroOpGraph
 from vdcores.graph.weights import SeededWeights, Weights
+from vdcores.models.adapters import Adapter, Adapters, SeededAdapter
 from vdcores.models.config import ModelConfig
 from vdcores.models.decoder import decoder
 from vdcores.models.folder import ModelFolder
+from vdcores.models.paging import Paging
+from vdcores.models.peft_folder import PeftAdapter, adapter_fingerprint
 from vdcores.settings import Settings
-from vdcores.validation import PlacedError, Record, Whole, validated, within
+from vdcores.validation import Place, PlacedError, Record, Whole, validated, within
 
 VERSION = 1
+ONNX_PREFIX = "onnx-"  # of the fingerprint of weights that came from an ONNX file
 FORMS = ("model", "graph", "micro_ops")  # the ways to write a workload
+_OF_A_MODEL = ("adapters", "mix", "cache", "steps")
 
 
 class ScenarioFile(Record):
@@ -40,7 +57,11 @@ class ScenarioFile(Record):
     model: dict[str, JsonValue] | None = None
     graph: GraphSpec | None = None
     micro_ops: MicroOpsSpec | None = None
-    checkpoint: SkipJsonSchema[str | None] = None  # written by runs: the fingerprint of a folder's weights
+    adapters: dict[AdapterName, AdapterSpec] = Field({}, max_length=MAX_ADAPTERS)
+    mix: Mix | None = None  # by default the sequences take the adapters in turn
+    cache: PagingSpec = PagingSpec()
+    steps: tuple[StepSpec, ...] = Field((), max_length=MAX_STEPS - 1)  # after the first
+    checkpoint: SkipJsonSchema[str | None] = None  # written by runs: the fingerprint of weights from a file
 
     @model_validator(mode="before")
     @classmethod
@@ -56,7 +77,16 @@ class ScenarioFile(Record):
     def _one_form(self) -> Self:
         if sum(getattr(self, form) is not None for form in FORMS) != 1:
             raise ValueError(f"a scenario needs exactly one of these keys: {', '.join(FORMS)}")
+        for key in self.model_fields_set.intersection(_OF_A_MODEL) if self.model is None else ():
+            raise PlacedError((key,), "only goes with `model`; leave it out")
         return self
+
+
+class Batch(NamedTuple):
+    """Each sequence's length in one step, which is 0 for an idle row, and its adapter."""
+
+    lengths: tuple[int, ...]
+    mix: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -68,6 +98,7 @@ class Scenario:
     _source: Source  # to blame for errors
     _folder: ModelFolder | None = None  # never comes from a document
     ignored: tuple[str, ...] = ()  # the attributes of an imported graph that play no part in it
+    _held_adapters: Mapping[str, Adapter] = field(default_factory=dict)  # nor do these
 
     @classmethod
     def from_source(cls, source: Source, default_name: str, ignored: tuple[str, ...] = ()) -> Self:
@@ -77,6 +108,7 @@ class Scenario:
             if file.model is not None:
                 with within("model"):
                     ModelConfig.from_fields(file.model)
+                scenario._check_adapters()
         scenario._check_settings(source)
         return scenario
 
@@ -100,31 +132,111 @@ class Scenario:
     def graph(self) -> Graph | MicroOpGraph:
         return self._built[0]
 
+    @property
+    def is_model(self) -> bool:
+        return self._file.model is not None
+
+    def config(self) -> ModelConfig:
+        if self._file.model is None:
+            raise InputError(
+                f"{self.name} is not a language model; give a config.json, a folder or a `model:`"
+            )
+        return ModelConfig.from_fields(self._file.model)
+
     def weights(self) -> Weights:
         if self.lacks_weights:
-            raise InputError(
-                f"{self.name} was run with the weights of a model folder, and they are not here; "
-                "give that folder as FILE or under --models, or run its config.json with seeded weights"
-            )
-        if self._folder and isinstance(graph := self.graph(), Graph):
-            return self._folder.checkpoint(graph)
-        return SeededWeights()
+            raise InputError(f"{self.name} was run with weights that are not here; {self.weights_mend}")
+        base = self._folder.checkpoint(decoder(self.config(), [1])) if self._folder else SeededWeights()
+        return self.adapters.over(base)
+
+    @property
+    def weights_mend(self) -> str:
+        """How to give a stored scenario its weights again."""
+        if (self._file.checkpoint or "").startswith(ONNX_PREFIX):
+            return "open its ONNX file again"
+        if self._file.checkpoint and not self._folder:
+            return "give its model folder as FILE or under --models"
+        return "put its adapters' PEFT folders under --models"
 
     @property
     def lacks_weights(self) -> bool:
-        """Whether it is a stored scenario of a model folder, and has not been given that folder again."""
-        return self._file.checkpoint is not None and self._folder is None
+        """Whether it is a stored scenario with weights from files, and has not been given those again."""
+        return bool(self._file.checkpoint and not self._folder) or bool(self._lacking_adapters)
 
     def with_weights_from(self, folders: Iterable[Path]) -> Self:
         """Takes the weights that it lacks from the first of `folders` that holds the same ones."""
+        model, held, lacking = self._folder, dict(self._held_adapters), self._lacking_adapters
         for folder in folders if self.lacks_weights else ():
             with suppress(InputError):
-                if fingerprint(folder) == self._file.checkpoint:
-                    return replace(self, _folder=ModelFolder(folder))
-        return self
+                if not model and fingerprint(folder) == self._file.checkpoint:
+                    model = ModelFolder(folder)
+                for name in (name for name in lacking if adapter_fingerprint(folder) == lacking[name]):
+                    held[name] = PeftAdapter(folder, self.config())
+        return replace(self, _folder=model, _held_adapters=held) if self.lacks_weights else self
 
     def with_seeded_weights(self) -> Self:
-        return replace(self, _file=self._file.model_copy(update={"checkpoint": None}), _folder=None)
+        seeded = {n: spec.model_copy(update={"checkpoint": None}) for n, spec in self._file.adapters.items()}
+        file = self._file.model_copy(update={"checkpoint": None, "adapters": seeded})
+        return replace(self, _file=file, _folder=None, _held_adapters={})
+
+    @cached_property
+    def adapters(self) -> Adapters:
+        named: dict[str, Adapter] = {}
+        for place, (name, spec) in enumerate(self._file.adapters.items(), 1):
+            with within("adapters", name):
+                seed = place if spec.seed is None else spec.seed
+                seeded = SeededAdapter(self.config(), spec.rank, seed, spec.projections)
+            named[name] = self._held_adapters.get(name, seeded)
+        return Adapters(named)
+
+    def with_adapters(self, adapters: Mapping[str, Adapter]) -> Self:
+        """These in place of its own, taken in turn. It keeps no later steps, as they name the old ones."""
+        specs = {name: _described(adapter) for name, adapter in adapters.items()}
+        held = {name: adapter for name, adapter in adapters.items() if specs[name].checkpoint}
+        return replace(self, _held_adapters=held).with_keys(adapters=specs, mix=None, steps=None)
+
+    def with_keys(self, **keys: object) -> Self:
+        """With other `adapters`, `mix`, `cache` or `steps`, as a file has them. None leaves one out."""
+        written = {key: getattr(self._file, key) for key in self._file.model_fields_set}
+        scenario = replace(self, _file=validated(ScenarioFile, written | keys))
+        scenario._check_adapters()
+        return scenario
+
+    @property
+    def mix(self) -> tuple[str, ...]:
+        """Each sequence's adapter."""
+        if self._file.mix is None:
+            return tuple(islice(cycle(self._file.adapters or [NONE]), self.settings.batch))
+        with within("mix"):
+            return for_each(self._file.mix, self.settings.batch)
+
+    def steps(self) -> list[Batch]:
+        """The first is the scenario's own."""
+        steps, batch = [Batch(self.settings.lengths, self.mix)], self.settings.batch
+        for number, step in enumerate(self._file.steps):
+            grown = [length and length + step.grow for length in steps[-1].lengths]
+            with within("steps", number, "context"):
+                lengths = for_each(step.context or grown, batch)
+            with within("steps", number, "mix"):
+                steps.append(Batch(lengths, for_each(step.mix or steps[-1].mix, batch)))
+        return steps
+
+    def with_steps(self, steps: Sequence[Batch]) -> Self:
+        """The first becomes the scenario's own, in which an idle row is a context of 1."""
+        (lengths, mix), *later = steps
+        mixed = bool(self._file.adapters)
+        written = [{"context": step.lengths} | ({"mix": step.mix} if mixed else {}) for step in later]
+        scenario = replace(
+            self,
+            settings=self.settings.updated({"context": [n or 1 for n in lengths], "batch": len(lengths)}),
+        )
+        return scenario.with_keys(mix=mix if mixed else None, steps=written or None)
+
+    @property
+    def paging(self) -> Paging:
+        """With room for its own step."""
+        cache = self._file.cache
+        return Paging.of(self.settings.batch, max(cache.capacity, *self.settings.lengths), cache.page)
 
     @property
     def inapplicable(self) -> set[str]:
@@ -137,12 +249,14 @@ class Scenario:
 
     def document(self) -> dict[str, Any]:
         """As JSON data, with the settings in force. A folder's weights leave a fingerprint, never a path."""
+        of_a_model = self._file.model_dump(mode="json", include=set(_OF_A_MODEL), exclude_defaults=True)
         return {
             "version": VERSION,
             "name": self.name,
             "description": self.description,
             "settings": self.settings.model_dump(mode="json", exclude=self.inapplicable),
             **self._file.model_dump(mode="json", include=set(FORMS), exclude_unset=True),
+            **{key: value for key, value in of_a_model.items() if value},
             **self._file.model_dump(include={"checkpoint"}, exclude_none=True),
         }
 
@@ -163,7 +277,7 @@ class Scenario:
 
     def __getstate__(self) -> dict[str, Any]:
         """A graph may hold functions, so another process builds its own."""
-        return {key: value for key, value in vars(self).items() if key != "_built"}
+        return {key: value for key, value in vars(self).items() if key not in ("_built", "adapters")}
 
     @cached_property
     def _built(self) -> tuple[Graph | MicroOpGraph, dict[str, str]]:
@@ -174,14 +288,43 @@ class Scenario:
                     graph = read_micro_ops(self._file.micro_ops)
                 return graph, unused_settings(graph)
             if self._file.graph is None:
-                return decoder(ModelConfig.from_fields(self._file.model or {}), self.settings.lengths), {}
+                chosen = [None if name == NONE else name for name in self.mix]
+                return decoder(self.config(), self.settings.lengths, self.paging, self.adapters, chosen), {}
             with within("graph"):
                 reader = GraphReader(self._file.graph, self.settings)
             fixed = {"batch", "context"} - reader.follows
             return reader.graph, {key: f"no size in this graph is written as '{key}'" for key in fixed}
+
+    @property
+    def _lacking_adapters(self) -> dict[str, str]:
+        """Their fingerprints, by name."""
+        specs = self._file.adapters.items()
+        return {
+            name: spec.checkpoint
+            for name, spec in specs
+            if spec.checkpoint and name not in self._held_adapters
+        }
+
+    def _check_adapters(self) -> None:
+        mixes: dict[Place, Mix | None] = {("mix",): self._file.mix}
+        mixes |= {("steps", number, "mix"): step.mix for number, step in enumerate(self._file.steps)}
+        adapters = self.adapters
+        for place, mix in mixes.items():
+            with within(*place):
+                for name in set(mix or ()) - {NONE}:
+                    adapters.slot(name)
 
     def _check_settings(self, source: Source) -> None:
         for key, why in sorted(self.why_inapplicable.items(), reverse=True):
             if getattr(self.settings, key) != Settings.model_fields[key].default:
                 with source.blamed():
                     raise PlacedError(("settings", key), f"cannot apply, as {why}; leave it out")
+
+
+def _described(adapter: Adapter) -> AdapterSpec:
+    """Its shapes, and what tells its values from another's."""
+    shapes = {"rank": max(adapter.ranks.values()), "projections": tuple(adapter.ranks)}
+    if isinstance(adapter, SeededAdapter):
+        return validated(AdapterSpec, shapes | {"seed": adapter.seed, "projections": adapter.projections})
+    origin = adapter_fingerprint(adapter.folder) if isinstance(adapter, PeftAdapter) else "unknown"
+    return validated(AdapterSpec, shapes | {"checkpoint": origin})

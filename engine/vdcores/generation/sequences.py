@@ -11,10 +11,11 @@ import numpy as np
 from vdcores.analysis.run import Run
 from vdcores.backends import choose_backend, open_machine
 from vdcores.errors import InputError
-from vdcores.formats.scenario import Scenario
+from vdcores.formats.batch_schema import NONE
+from vdcores.formats.scenario import Batch, Scenario
 from vdcores.generation.prompts import PromptReader
 from vdcores.graph.tensor import Array
-from vdcores.models.adapters import NO_ADAPTERS, Adapters
+from vdcores.models.adapters import Adapters
 from vdcores.models.config import ModelConfig
 from vdcores.models.decoder import decoder, seeded_indices
 from vdcores.models.paging import PAGE, Paging
@@ -36,11 +37,7 @@ class State:
 
 
 def model_config(scenario: Scenario) -> ModelConfig:
-    if (fields := scenario.document().get("model")) is None:
-        raise InputError(
-            f"{scenario.name} is not a language model; give a config.json, a folder or a `model:`"
-        )
-    return ModelConfig.from_fields(fields)
+    return scenario.config()
 
 
 class Sequences:
@@ -53,7 +50,7 @@ class Sequences:
     def __init__(
         self,
         scenario: Scenario,
-        adapters: Adapters = NO_ADAPTERS,
+        adapters: Adapters | None = None,
         *,
         capacity: int | None = None,
         page: int | None = None,
@@ -62,14 +59,13 @@ class Sequences:
         device: int = 0,
         timing_only: bool = False,
     ) -> None:
-        self.scenario, self.config, self.adapters = scenario, model_config(scenario), adapters
+        if adapters is not None:
+            scenario = scenario.with_adapters(adapters.named)
+        self.scenario, self.config, self.adapters = scenario, scenario.config(), scenario.adapters
         self.backend, self._device, self._timing_only = choose_backend(backend, device), device, timing_only
         self.rows, self.paging = scenario.settings.batch, _paging(scenario, self.config, capacity, page, pool)
         lengths = _fitted(scenario.settings.lengths, self.paging)
-        graph, weights = (
-            decoder(self.config, lengths, self.paging, adapters),
-            adapters.over(scenario.weights()),
-        )
+        graph, weights = decoder(self.config, lengths, self.paging, self.adapters), scenario.weights()
         self.machine = open_machine(
             graph, weights, scenario.settings, backend, device, timing_only=timing_only
         )
@@ -135,9 +131,11 @@ class Sequences:
         """Times and traces the next step, without taking it. An idle row shows as a context of 1."""
         self._feed()
         self._stepped = set()
-        by_row = {state.row: state for state in self._states.values()}
-        lengths = [by_row[row].length if row in by_row else 1 for row in range(self.rows)]
-        scenario = replace(self.scenario, settings=self.scenario.settings.updated({"context": lengths}))
+        lengths, mix = [0] * self.rows, [NONE] * self.rows
+        for state in self._states.values():
+            lengths[state.row], mix[state.row] = state.length, state.adapter or NONE
+        cache = {"capacity": self.paging.capacity, "page": self.paging.page}
+        scenario = self.scenario.with_steps([Batch(tuple(lengths), tuple(mix))]).with_keys(cache=cache)
         return run_on(self.machine, scenario, self.backend, False, self._device)
 
     def close(self) -> None:
@@ -228,7 +226,7 @@ def _paging(
 ) -> Paging:
     """By default the longest context can grow by a page, and every sequence can be that long."""
     if capacity is None:
-        longest = max(scenario.settings.lengths)
+        longest = scenario.paging.capacity
         most = min(config.max_position_embeddings, config.window or MAX_CONTEXT, MAX_CONTEXT)
         capacity = max(longest, min(longest + PAGE, most))
     if not 1 <= capacity <= MAX_CONTEXT:

@@ -5,11 +5,12 @@ import reprlib
 from collections.abc import Mapping
 from pathlib import Path
 from types import ModuleType
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
 from vdcores.errors import InputError
+from vdcores.formats.fingerprint import fingerprint
 from vdcores.formats.source import Source
 from vdcores.graph.tensor import F32, Array
 from vdcores.models import names
@@ -66,11 +67,11 @@ class PeftAdapter:
     """Opening it checks every tensor against the model, before any is read."""
 
     def __init__(self, folder: str | Path, config: ModelConfig) -> None:
-        folder = Path(folder).expanduser()
+        self.folder = folder = Path(folder).expanduser()
         source = Source.read(folder / CONFIG_FILE)
         with source.blamed():
             lora = _lora_config(source.data)
-        unused = tensors_in(_weights_file(folder))
+        self._config, unused = config, tensors_in(_weights_file(folder))
         self.ranks: dict[str, int] = {}
         self._halves: dict[tuple[str, int, str], tuple[Stored, float]] = {}
         for projection, (outputs, inputs) in config.projections.items():
@@ -93,11 +94,20 @@ class PeftAdapter:
             where = f"{', '.join(config.projections)} in the model's {config.num_hidden_layers} layers"
             raise InputError(f"{folder}: {problem}; it may hold lora_A and lora_B of {where}")
 
+    def __reduce__(self) -> tuple[type[Self], tuple[Path, ModelConfig]]:
+        """Open files cannot go to another process."""
+        return type(self), (self.folder, self._config)
+
     def matrix(self, projection: str, layer: int, half: str, xp: ModuleType) -> Array | None:
         if (projection, layer, half) not in self._halves:
             return None
         stored, scale = self._halves[projection, layer, half]
         return xp.asarray(bf16_bits(stored[:].astype(F32) * F32.type(scale)))
+
+
+def adapter_fingerprint(folder: Path) -> str:
+    """Of the configuration too, as that scales the weights."""
+    return fingerprint(folder, "adapter_*")
 
 
 def _lora_config(fields: Mapping[str, Any]) -> _LoraConfig:

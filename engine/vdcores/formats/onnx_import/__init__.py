@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 
 from vdcores.errors import InputError
-from vdcores.formats.scenario import VERSION, Scenario
+from vdcores.formats.scenario import ONNX_PREFIX, VERSION, Scenario
 from vdcores.formats.source import Source, check_length
 from vdcores.graph.tensor import Array, Tensor
 from vdcores.graph.weights import Weights
@@ -79,6 +79,6 @@ def read_onnx(content: bytes, name: str, folder: Path | None = None) -> OnnxSour
         "version": VERSION,
         "description": f"An ONNX model, as {len(graph['ops']):,} tensor ops.",
         "graph": graph,
-        "checkpoint": f"onnx-{digest.hexdigest()[:24]}" if arrays else None,
+        "checkpoint": f"{ONNX_PREFIX}{digest.hexdigest()[:24]}" if arrays else None,
     }
     return OnnxSource(name, data, arrays=arrays)

@@ -1,6 +1,8 @@
 version: 1
 name: qwen3-30b-a3b
-description: One decoding step of Qwen3-30B-A3B, which routes each token to 8 of 128 experts. Seeded weights.
+description: >-
+  Qwen3-30B-A3B with seeded weights, which routes each token to 8 of 128 experts. Look for the loads of the
+  experts, which cannot start until the router has picked them.
 model:
   model_type: qwen3_moe
   vocab_size: 151936
