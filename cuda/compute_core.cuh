@@ -28,8 +28,7 @@ struct ComputeCore : Core {
 
   template <class Routine, int ROWS, bool STREAMS, bool TRACED = true>
   DEVICE void execute(const Instruction& in) {
-    const int counts_as = STREAMS || !X_ROTATE ? warp : (warp - in.first_warp) % COMPUTE_WARPS;
-    Routine op{{frame(frame_at), code[pc], launch, ROWS, counts_as}};
+    Routine op{{frame(frame_at), code[pc], launch, ROWS, int(warp)}};
     u32 left = STREAMS ? run_bytes(in) : 0, flags = in.flags;
     if (in.flags & FLAG_SYNC) sync_compute_warps();
     if (in.flags & FLAG_FIRST) {
@@ -61,8 +60,7 @@ struct ComputeCore : Core {
       warp_arrives(computed(frame_at.index));
       frame_at.advance(launch.frames);
     }
-    if (TRACED)
-      end_micro_op(counts_as == 0, turn, start);  // the first warp takes part in every last reduction
+    if (TRACED) end_micro_op(warp == 0, turn, start);  // the first warp takes part in every last reduction
   }
 
   DEVICE void wait_for_frame() const { wait(AWAIT_OPERANDS, loaded(frame_at.index), frame_at.parity); }

@@ -36,7 +36,7 @@ struct Op {
   const Launch& launch;
   int rows;  // of the first result; a constant once the op is inlined
   int warp;
-  int lane = thread_afresh() & 31, thread = 32 * warp + lane;
+  int thread = thread_afresh(), lane = thread & 31;
   bool leads = warp == 0;  // whether the trace has this warp's times for the last tile
 
   template <class T>

@@ -66,55 +66,63 @@ struct OperandFlow : Core {
     else gather<uint4>(in, from, share);
   }
 
-  // A strip is a vector for each lane. A piece is `in_flight` strips, along a row or down the rows, and the
-  // load's warps take the pieces in turn.
+  // A strip is a vector for each lane. A piece is `segment_bytes` wide and `in_flight` rows high, and the
+  // load's warps take the pieces in turn. With several rows, its width in strips is a power of two.
   template <class Vector>
   DEVICE void gather(const Instruction& in, const u8* from, u32 share) {
     constexpr u32 STRIP = 32 * sizeof(Vector);
-    const bool down = MANY_ROWS && in.flags & FLAG_DOWN;
-    const u32 width = down ? STRIP : STRIP * in.in_flight, height = down ? in.in_flight : 1;
+    const u32 width = in.segment_bytes, height = MANY_ROWS ? in.in_flight : 1, strips = width / STRIP;
     const u32 across = MANY_ROWS ? (in.bytes + width - 1) / width * width : in.bytes;
+    const u32 shift = height > 1 ? 31 - __clz(strips) : 4, pitch = frame_pitch(in.bytes);
     for (u32 row = 0, at = share * width;; at += in.warps * width) {
       while (MANY_ROWS && at >= across) at -= across, row += height;
       if (MANY_ROWS ? row >= in.rows : at >= across) return;
       const u32 first = at + lane_id() * sizeof(Vector);
-      const u32 left = down ? (first < in.bytes) * (in.rows - row) : (in.bytes + STRIP - 1 - first) / STRIP;
+      u32 wanted = (1 << min((in.bytes + STRIP - 1 - first) / STRIP, strips)) - 1;
+      if (MANY_ROWS) {
+#pragma unroll
+        for (u32 rows = 1; rows < MAX_PIECE_LOADS; rows *= 2) wanted |= wanted << min(rows << shift, 16);
+        wanted &= (1 << (min(in.rows - row, height) << shift)) - 1;
+      }
       const Piece piece{from + u64(row) * in.pitch + first,
-                        in_frame(in) + row * frame_pitch(in.bytes) + first,
-                        down ? in.pitch : STRIP,
-                        down ? frame_pitch(in.bytes) : STRIP,
-                        min(left, u32(in.in_flight)),
+                        in_frame(in) + row * pitch + first,
+                        in.pitch - width,
+                        pitch - width,
+                        shift,
                         in.opcode != OP_WAIT};
-      if (in.in_flight <= 4 && sizeof(Vector) == 16) poll<Vector, 4>(piece);
-      else poll<Vector, MAX_PIECE_LOADS>(piece);
+      if (strips * height <= 4 && sizeof(Vector) == 16) poll<Vector, 4>(piece, wanted);
+      else poll<Vector, MAX_PIECE_LOADS>(piece, wanted);
     }
   }
 
-  struct Piece {  // one lane's part of it
+  // One lane's part of a piece. Its vector i is i strips on, and a gap more for each 2^shift of those.
+  struct Piece {
     const u8* from;
     u8* to;
-    u32 from_step, to_step, loads;
+    u32 from_gap, to_gap, shift;
     bool keeps;
+
+    DEVICE u32 row(u32 i) const { return MANY_ROWS ? i >> shift : 0; }
   };
 
   // Asks for all that is missing at once, and again for whatever came back with a blank word.
   template <class Vector, int LOADS>
-  DEVICE void poll(Piece piece) {
-    u32 missing = (1 << piece.loads) - 1;
+  DEVICE void poll(Piece piece, u32 missing) {
     while (true) {
       Vector v[LOADS];
-      if (MANY_ROWS) forget(piece.from_step);
+      if (MANY_ROWS) forget(piece.shift);
 #pragma unroll
       for (u32 i = 0; i < LOADS; i++) {
+        const u8* line = piece.from + int(piece.row(i) * piece.from_gap);
         v[i] = {BLANK};
-        if (missing >> i & 1)
-          v[i] = load_relaxed(reinterpret_cast<const Vector*>(piece.from + u64(i) * piece.from_step));
+        if (missing >> i & 1) v[i] = load_relaxed(reinterpret_cast<const Vector*>(line) + 32 * i);
       }
-      if (MANY_ROWS) forget(piece.to_step);
+      if (MANY_ROWS) forget(piece.shift);
 #pragma unroll
       for (u32 i = 0; i < LOADS; i++) {
         if (largest_word(v[i]) == BLANK) continue;
-        if (piece.keeps) *reinterpret_cast<Vector*>(piece.to + i * piece.to_step) = v[i];
+        if (piece.keeps)
+          reinterpret_cast<Vector*>(piece.to + int(piece.row(i) * piece.to_gap))[32 * i] = v[i];
         missing &= ~(1 << i);
       }
       if (!__any_sync(ALL_LANES, missing) || gives_up(AWAIT_TAG)) return;

@@ -26,7 +26,7 @@ struct Scout {
     const Instruction& in = flow.code[pc];
     const u32 period = cycles(flow, min(walk.left, in.tile_bytes));
     walk.take(flow, in, [](u32, const u8* from, u32 bytes) {
-      if (elect_one()) X_HINT ? prefetch_once(from, bytes) : prefetch_to_l2(from, bytes);
+      if (elect_one()) prefetch_once(from, bytes);
     });
     ahead++;
     due = now - due > period ? now : due + period;  // after a pause, one tile follows at once, and no more

@@ -31,7 +31,7 @@ struct StoreCore : Core {
       const u64 to_spare =
           __ldg(launch.buffers + (launch.buffer_count - buffers + in.buffer)) - u64(buffer(in.buffer));
       const RowWalk first(in, lane_id());
-      if (X_WARM && in.opcode == OP_STORE_TAGGED) warm(in, to);
+      if (in.opcode == OP_STORE_TAGGED) warm(in, to);
       if (in.flags & FLAG_FIRST) watch(computed(frame_at.index), frame_at.parity);
       dawdle();
       const u32 start = stamp();

@@ -23,6 +23,7 @@ class Rates(Record):
     bulk_store_ns: PositiveFloat = 400  # until a bulk store has left its frame, with no queue
     l2_speed_up: PositiveFloat = 1.7  # of bandwidth and latency, for data that is in L2
     issue_ns: PositiveFloat = 250  # between one tile's copy and the next
+    scout_ns: PositiveFloat = 150  # more, while the tile flow also prefetches
     store_ns: PositiveFloat = 600  # until a store is visible to other SMs
     poll_ns: PositiveFloat = 330  # a round trip to L2 from an idle SM
     poll_ns_per_kb: PositiveFloat = 8  # more, for each KB that the SM has in flight

@@ -70,4 +70,5 @@ def _waits_for_other_tasks(steps: Steps) -> Array:
     """Steps that wait for a frame's operands, where some of those come from another task."""
     dependent = np.isin(steps.task, steps.task[np.isin(steps.code["opcode"], POLLS)])
     opens = steps.code["flags"] & (Flag.FIRST | Flag.GATE).value > 0
+    opens |= (steps.code["flags"] & Flag.ROUTED.value > 0) & (steps.stream == Stream.TILES)
     return dependent & opens & np.isin(steps.stream, (Stream.TILES, Stream.COMPUTE))

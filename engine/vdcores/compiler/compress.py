@@ -126,6 +126,7 @@ def _with_waits(program: Program) -> Program:
         "bytes": 8,
         "warps": 1,
         "in_flight": 1,
+        "segment_bytes": 32 * 8,
         "releases": 0,
     }
     for name, value in (fields | {"offset": steps.code["offset"][store]}).items():

@@ -24,7 +24,7 @@ def encode(schedule: Schedule, settings: Settings, gpu: Gpu) -> Program:
     body = _body(schedule, task_entry)
     _set_flags(body, schedule.task_gated | (settings.mode == "coupled" or not settings.flows))
     tiles = body["code"]["opcode"] == Opcode.LOAD_TILES
-    sizes = body["code"]["tile_bytes"][tiles], body["code"]["bytes"][tiles]
+    sizes = body["code"]["tile_bytes"][tiles], _slack(schedule, gpu)[body["block"][tiles]]
     body["code"]["in_flight"][tiles] = shared_memory.tiles_in_flight(*sizes, settings, gpu, schedule.sms)
     paired = tiles & (body["code"]["flags"] & Flag.PAIRED.value > 0) & (settings.in_flight is None)
     body["code"]["in_flight"][paired] = shared_memory.MAX_SLOTS  # they come from L2, and nothing polls
@@ -64,6 +64,17 @@ def encode(schedule: Schedule, settings: Settings, gpu: Gpu) -> Program:
         capability=gpu.capability,
         bulk_copies=bulk,
     )
+
+
+def _slack(schedule: Schedule, gpu: Gpu) -> Array:
+    """By block."""
+    graph = schedule.graph
+    block, (levels, rows) = graph.tasks["block"], np.ones((2, len(graph.passes)), int)
+    computes = graph.runs["stream"] == Stream.COMPUTE
+    np.maximum.at(levels, block, graph.tasks["level"] + 1)
+    np.maximum.at(rows, block[graph.runs["task"][computes]], graph.instructions["rows"][computes])
+    streamed = np.bincount(block, graph.tasks["streamed_bytes"], len(levels))
+    return shared_memory.has_slack(streamed / (levels * schedule.sms), rows, gpu)
 
 
 def _tile_sizes(graph: MicroGraph) -> dict[str, int | str | bool]:

@@ -3,19 +3,19 @@
 import math
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from vdcores.compiler.cut import sm_shares, stream_of
 from vdcores.compiler.fuse import Stage, levels_of
-from vdcores.compiler.shared_memory import tiles_in_flight
+from vdcores.compiler.shared_memory import has_slack, prefetch_bytes, tiles_in_flight
 from vdcores.gpus import Gpu
 from vdcores.graph.graph import Graph, Node
-from vdcores.ops.base import Stream
+from vdcores.ops.base import MAX_ROWS, Held, Region, Stream
 from vdcores.settings import Settings
 
-_RING_SHARE = 0.85  # of shared memory, once frames and instructions have theirs
+_OTHER_BYTES = 16 * 1024  # of shared memory, for instructions and all of a frame but its largest operand
 _SHARPNESS = 6  # of a soft maximum: limits that are close to each other all cost something
 
 
@@ -25,6 +25,7 @@ class _Work:
 
     node: Node
     stream: Stream | None
+    slack: bool = False  # of its block
 
     @property
     def streamed_bytes(self) -> int:
@@ -42,7 +43,7 @@ class StepModel:
         self.blocks: list[tuple[int, list[list[list[_Work]]]]] = []  # passes, and work by level and stage
         self.cut: dict[str, int] = {}  # result bytes of the stages that stream nothing
         for block, stages_by_level in zip(graph.blocks, levels_of(graph, sms, settings), strict=True):
-            self.blocks.append((block.count, [self._level(stages) for stages in stages_by_level]))
+            self.blocks.append((block.count, self._block(stages_by_level)))
         totals: Counter[str] = Counter()
         self.works: list[_Work] = []
         for passes, levels in self.blocks:
@@ -51,12 +52,17 @@ class StepModel:
                 self.works.append(work)
         self.streamed = [name for name, size in totals.most_common() if size]
         packed = {work.node.name for work in self.works if work.stream and work.stream.layout.ratio < 1}
-        mostly_packed = 2 * sum(totals[name] for name in packed) > totals.total()
-        self.among_packed = set(self.streamed) - packed if mostly_packed else set()  # the plain streams
+        self.mostly_packed = 2 * sum(totals[name] for name in packed) > totals.total()
+        self.among_packed = set(self.streamed) - packed if self.mostly_packed else set()  # the plain streams
+        streams = [work for work in self.works if work.stream]
+        held = max((_held_bytes(work.node) for work in streams), default=0)
+        self.ring_bytes = settings.buffer or gpu.shared_bytes - held - _OTHER_BYTES
+        paired = any(work.stream and work.stream.beside for work in streams)
+        self.prefetch_bytes = prefetch_bytes(paired, sms, settings, gpu)
 
     def step_ns(self, sizes: Mapping[str, int]) -> float:
         slot = max(1, *(work.tile_bytes(sizes) for work in self.works))
-        slots = max(1, (self.settings.buffer or int(_RING_SHARE * self.gpu.shared_bytes)) // slot)
+        slots = max(1, self.ring_bytes // slot) + self.prefetch_bytes // slot
         computed = loaded = total = 0.0
         for passes, levels in self.blocks:
             for weight in (1, passes - 1)[:passes]:  # the first pass, then one that stands for the rest
@@ -72,8 +78,8 @@ class StepModel:
     ) -> tuple[float, float]:
         """When its compute and its tile flow end, given when they ended for the level before."""
         rates = self.gpu.rates
-        tile, run = max((work.tile_bytes(sizes), work.streamed_bytes) for work in stage)
-        flying = tile and tile * self._depth(tile, run)
+        tile = max(work.tile_bytes(sizes) for work in stage)
+        flying = tile and tile * self._depth(tile, stage[0].slack)
         computed += (
             rates.store_ns + rates.poll_ns + rates.poll_ns_per_kb * flying / 1024 + 3 * rates.signal_ns
         )
@@ -87,7 +93,7 @@ class StepModel:
         self, work: _Work, tile: int, slots: int, computed: float, loaded: float
     ) -> tuple[float, float]:
         rates, count = self.gpu.rates, -(-work.streamed_bytes // tile)
-        depth = self._depth(tile, work.streamed_bytes)
+        depth = self._depth(tile, work.slack)
         size, columns = work.streamed_bytes / count, work.node.inputs[0].columns
         tile_ns = float(work.node.op.tile_cycles(np.array(size), np.array(columns))) / rates.tile_ghz
         share_ns, trip_ns = (
@@ -104,8 +110,17 @@ class StepModel:
         first, last = start + min(count, depth) * load_ns, start + count * load_ns
         return max(max(computed, first) + count * tile_ns, last + straggling_ns + tile_ns), last
 
-    def _depth(self, tile: int, run: int) -> int:
-        return int(tiles_in_flight(np.array(tile), np.array(run), self.settings, self.gpu, self.sms))
+    def _depth(self, tile: int, slack: bool) -> int:
+        return int(tiles_in_flight(np.array(tile), np.array(slack), self.settings, self.gpu, self.sms))
+
+    def _block(self, stages_by_level: list[list[Stage]]) -> list[list[list[_Work]]]:
+        levels = [self._level(stages) for stages in stages_by_level]
+        streamed = np.mean(
+            [max(sum(work.streamed_bytes for work in stage) for stage in level) for level in levels]
+        )
+        rows = max(len(stage.row_groups[0]) for stages in stages_by_level for stage in stages)
+        slack = bool(has_slack(np.array(streamed), np.array(rows), self.gpu))
+        return [[[replace(work, slack=slack) for work in stage] for stage in level] for level in levels]
 
     def _level(self, stages: list[Stage]) -> list[list[_Work]]:
         works = []
@@ -115,6 +130,15 @@ class StepModel:
             if not any(work.streamed_bytes for work in works[-1]):
                 self.cut[stage.root.name] = math.prod(output.shape) * output.dtype.itemsize
         return works
+
+
+def _held_bytes(node: Node) -> int:
+    """Of the largest operand of the op's first task."""
+    region = Region(range(min(node.op.task_rows or MAX_ROWS, node.output.shape[0])), range(1))
+    held = (access for access in node.op.reads(node.inputs, region) if isinstance(access, Held))
+    return max(
+        (len(a.region.rows) * len(a.region.columns) * a.tensor.dtype.itemsize for a in held), default=0
+    )
 
 
 def cut_ns(size: float, sms: int, gpu: Gpu, tile_bytes: int) -> float:

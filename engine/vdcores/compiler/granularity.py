@@ -15,7 +15,8 @@ from vdcores.graph.micro_ops import Load, MicroOpGraph
 from vdcores.settings import Settings
 from vdcores.validation import suggestion
 
-TILE_BYTES = 16 * 1024  # where `auto` starts: one pass of the compute warps over a tile of weights
+TILE_BYTES = 16 * 1024  # where `auto` starts
+_PACKED_TILE_BYTES = 32 * 1024  # or here, with a unit for each warp: packed tiles arrive faster and cost more
 _CANDIDATES = (4 * 1024, 8 * 1024, TILE_BYTES, 32 * 1024, 64 * 1024)
 _SMALLEST = 2048
 _MARGINAL = 0.025  # of the step: a smaller gain is within what the model can tell
@@ -95,15 +96,17 @@ def _retile(tiles: Tiles, free: list[str], candidates: list[int], model: StepMod
     """All operators together first, since slots are as large as the largest tile; then one by one."""
     if not free:
         return
-    tiles.sizes.update(_alike(free, tiles.sizes[free[0]], model))
+    first = min(_PACKED_TILE_BYTES, candidates[-1]) if model.mostly_packed else tiles.sizes[free[0]]
+    tiles.sizes.update(_alike(free, first, model))
     best_ns = model.step_ns(tiles.sizes)
     for name in free:
         fits = "half the size fits the packed weights' slots, and " * (name in model.among_packed)
         tiles.reasons[f"granularity.{name}"] = f"{fits}no other size shortens the step by {_MARGINAL:.1%}"
     together = [_alike(free, size, model) for size in candidates]
     for changes in together, *([{name: size} for size in candidates] for name in free[:_MOST_RETILED]):
-        change = min(changes, key=lambda change: model.step_ns(tiles.sizes | change))
-        if (step_ns := model.step_ns(tiles.sizes | change)) < best_ns * (1 - _MARGINAL):
+        times = [model.step_ns(tiles.sizes | change) for change in changes]
+        step_ns, change = min(times), changes[int(np.argmin(times))]
+        if step_ns < best_ns * (1 - _MARGINAL):
             who = "all streamed operators" if len(change) > 1 else "it"
             why = next(_why(size, tiles.sizes[name]) for name, size in change.items())
             reason = f"{why}: an estimated {1 - step_ns / best_ns:.1%} off the step for {who}"

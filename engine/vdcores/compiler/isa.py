@@ -65,7 +65,6 @@ class Flag(IntFlag):
     ROUTED = 128  # tagged word number `table`, from the other address, takes the place of reg[index]
     PAIRED = 256  # of every `pitch` bytes of a tile, all but `segment_bytes` come from the other address
     NARROW = 512  # a poll takes vectors of 8 bytes, as its rows are not made of 16
-    DOWN = 1024  # a lane of a poll takes its vectors down the rows, and not along one
 
 
 INDIRECT = Flag.SEGMENTS | Flag.ROUTED | Flag.PAIRED
@@ -92,8 +91,8 @@ INSTRUCTION = np.dtype(
         ("opcode", "u1"),
         ("rows", "u1"),
         ("flags", "u2"),
-        ("in_flight", "u1"),  # tiles that the SM may be loading at once, or vectors that a polling lane may
-        ("first_warp", "u1"),  # the operand warps that share a load; or the compute warp that counts as 0
+        ("in_flight", "u1"),  # tiles that the SM may be loading at once, or rows that a polling warp may
+        ("first_warp", "u1"),  # the warps of the operand flow that share a load
         ("warps", "u1"),
         ("releases", "u1"),  # a bit for each operand warp that has no more to load for this task
         ("buffer", "u2"),
@@ -108,7 +107,7 @@ INSTRUCTION = np.dtype(
         ("pitch", "u4"),
         ("operand_frame", "u2", MAX_OPERANDS),
         ("operand_columns", "u2", MAX_OPERANDS),
-        ("segment_bytes", "u4"),
+        ("segment_bytes", "u4"),  # of a poll: how much of each of those rows
         ("table", "u2"),
         ("other_buffer", "u2"),
         ("other_offset", "u4"),
@@ -140,16 +139,10 @@ def micro_op_counts(code: Array, sizes: Array) -> Array:
     return np.maximum(tiles, code["opcode"] >= Opcode.COMPUTE) * (code["opcode"] > Opcode.WAIT)
 
 
-def poll_strips(code: Array) -> Array:
-    """How many times a warp has to load to get one row."""
-    return -(-code["bytes"].astype(int) // (32 * np.where(code["flags"] & Flag.NARROW.value, 8, 16)))
-
-
 def poll_trips(code: Array) -> Array:
     """How many pieces the busiest warp of each poll takes."""
-    strips, rows, loads = poll_strips(code), code["rows"].astype(int), code["in_flight"].astype(int)
-    pieces = np.where(code["flags"] & Flag.DOWN.value, strips * -(-rows // loads), rows * -(-strips // loads))
-    return -(-pieces // code["warps"])
+    size, rows = code["bytes"].astype(int), code["rows"].astype(int)
+    return -(-(-(-size // code["segment_bytes"]) * -(-rows // code["in_flight"])) // code["warps"])
 
 
 def frame_pitch(row_bytes: Size) -> Size:

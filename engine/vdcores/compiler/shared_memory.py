@@ -11,10 +11,10 @@ from vdcores.graph.layout import round_up
 from vdcores.graph.tensor import Array
 from vdcores.settings import Settings
 
-_ROUND_TRIP_NS = 1350
+_ROUND_TRIP_NS, _DEEP_TRIP_NS = 1350, 2200
 _MAX_CACHED_CODE_BYTES = 32 * 1024
-_PACE = 0.95
-_L2_SHARE = 1 / 3  # that prefetched tiles may take
+_PACE = 1.0
+_L2_SHARE = 1 / 2  # that prefetched tiles may take
 _BARRIER_BYTES = 8
 MAX_SLOTS = 128
 
@@ -46,7 +46,8 @@ def plan(schedule: Schedule, code_bytes: int, settings: Settings, gpu: Gpu) -> S
             f"buffer is {settings.buffer} bytes, but must be from {slot_bytes} (a tile) to {room}"
         )
     slots = min((settings.buffer or room) // slot_bytes, most_slots)
-    prefetched = _prefetch_bytes(schedule, settings, gpu) // slot_bytes
+    paired = bool((graph.instructions["flags"] & Flag.PAIRED.value).any())
+    prefetched = round(prefetch_bytes(paired, schedule.sms, settings, gpu) / slot_bytes)
     return SharedMemory(code_at, frames_at, frames, frame_bytes, slots_at, slots, slot_bytes, prefetched)
 
 
@@ -54,17 +55,17 @@ def has_bulk_copies(settings: Settings, gpu: Gpu) -> bool:
     return settings.copies == "auto" and gpu.capability >= HOPPER
 
 
-def _prefetch_bytes(schedule: Schedule, settings: Settings, gpu: Gpu) -> int:
-    """`auto` is none where the user has chosen the ring's size, which is then the point."""
+def prefetch_bytes(paired: bool, sms: int, settings: Settings, gpu: Gpu) -> int:
+    """`auto` is none where the user has sized the ring, or where tiles are `paired` and read from L2."""
     if not has_bulk_copies(settings, gpu):
         if settings.prefetch:
             raise InputError("prefetch needs bulk copies, and this program uses cp.async; leave it out")
         return 0
     if settings.prefetch is not None:
         return settings.prefetch
-    if settings.buffer or (schedule.graph.instructions["flags"] & Flag.PAIRED.value).any():
+    if settings.buffer or paired:
         return 0
-    return int(_L2_SHARE * gpu.l2_bytes) // schedule.sms
+    return int(_L2_SHARE * gpu.l2_bytes) // sms
 
 
 def prefetch_rate(gpu: Gpu, sms: int) -> float:
@@ -85,17 +86,24 @@ def _frames(schedule: Schedule, frame_bytes: int, settings: Settings, capacity: 
     return int(max(1, min(independent, room // frame_bytes, MAX_FRAMES)))
 
 
-def tiles_in_flight(tile_bytes: Array, run_bytes: Array, settings: Settings, gpu: Gpu, sms: int) -> Array:
+def has_slack(level_bytes: Array, rows: Array, gpu: Gpu) -> Array:
+    """Whether a block streams so much for each hand-over that their speed does not matter."""
+    return level_bytes > rows * gpu.shared_bytes
+
+
+def tiles_in_flight(tile_bytes: Array, slack: Array, settings: Settings, gpu: Gpu, sms: int) -> Array:
     """How many tiles of each size an SM may be loading at once.
 
     `auto` is what the SM's share of the bandwidth moves in a loaded round trip. Less starves the stream,
-    and more only lengthens the queue that every poll has to stand in. So a short run, which is mostly
-    loaded during hand-overs, rather has a tile less.
+    and more lengthens the queue that every poll has to stand in. With `slack`, that is a price worth the
+    last 1% of the bandwidth.
     """
     if settings.in_flight is not None and settings.in_flight < (settings.granularity or 0):
         raise InputError(
             f"in_flight is {settings.in_flight} bytes, but must hold a tile of {settings.granularity}"
         )
-    cap = settings.in_flight or min(gpu.bytes_per_ns / sms, gpu.rates.sm_bytes_per_ns) * _ROUND_TRIP_NS
-    short = (run_bytes < 2 * gpu.shared_bytes) & (settings.in_flight is None)
-    return np.clip(np.floor(cap / tile_bytes + np.where(short, 0.3, 0.5)), 1, MAX_SLOTS + 1)
+    trip_ns = np.where(slack, _DEEP_TRIP_NS, _ROUND_TRIP_NS)
+    auto = min(gpu.bytes_per_ns / sms, gpu.rates.sm_bytes_per_ns) * trip_ns / tile_bytes + 0.3
+    return np.clip(
+        np.floor(settings.in_flight / tile_bytes + 0.5 if settings.in_flight else auto), 1, MAX_SLOTS + 1
+    )

@@ -5,20 +5,15 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from vdcores.compiler.isa import ADDRESS_UNIT, MAX_PIECE_LOADS, POLLS, Flag, Stream, poll_strips, poll_trips
+from vdcores.compiler.isa import ADDRESS_UNIT, MAX_PIECE_LOADS, POLLS, Flag, Stream
 from vdcores.compiler.micrograph import MicroGraph
 from vdcores.graph.tensor import Array
-from vdcores.ops.base import COMPUTE_WARPS
 
-_WARP_BYTES = 32 * 16  # what one warp takes in with one load a lane
-_TRIP_LOADS = 16  # a round trip takes about as long as this many more loads in it
+_WARP_BYTES = 32 * 16  # a strip: what one warp takes in with one load a lane
 
 
 def with_syncs(graph: MicroGraph) -> Array:
-    """The graph's instructions, with SYNC on each that reads a result which no earlier SYNC covers.
-
-    A small op that needs none starts from the middle warp, and so runs beside the one before.
-    """
+    """The graph's instructions, with SYNC on each that reads a result which no earlier SYNC covers."""
     code = graph.instructions.copy()
     computes = graph.runs["stream"] == Stream.COMPUTE
     producer, consumer = graph.edges["producer"], graph.edges["consumer"]
@@ -30,9 +25,6 @@ def with_syncs(graph: MicroGraph) -> Array:
         if latest[run] >= synced:
             code["flags"][run] |= Flag.SYNC.value
             synced = run
-    follows = computes[1:] & computes[:-1] & (np.diff(graph.runs["task"]) == 0)
-    beside = follows & (code["flags"][1:] & Flag.SYNC.value == 0) & (code["tile_bytes"][1:] == 0)
-    code["first_warp"][1:][beside & (code["rows"][1:] == 1)] = COMPUTE_WARPS // 2
     return code
 
 
@@ -53,22 +45,28 @@ def assign_warps(code: Array, graph: MicroGraph) -> None:
     code["first_warp"][loads], code["warps"][loads], code["releases"][loads] = shares.T
 
     tagged = loads[tagged_bytes > 0]
-    code[tagged] = _cut_into_pieces(code[tagged])
+    polls = code[tagged]
+    narrow = (polls["bytes"] % 16 > 0) | (polls["offset"] * ADDRESS_UNIT % 16 > 0)
+    strip = _WARP_BYTES >> narrow
+    kinds = -(-polls["bytes"].astype(int) // strip) << 16 | polls["rows"].astype(int) << 8 | polls["warps"]
+    kinds, kind = np.unique(kinds, return_inverse=True)
+    pieces = np.array([_piece(k >> 16, k >> 8 & 255, k & 255) for k in kinds.tolist()], int).reshape(-1, 2)[
+        kind
+    ]
+    code["segment_bytes"][tagged], code["in_flight"][tagged] = pieces[:, 0] * strip, pieces[:, 1]
+    code["flags"][tagged[narrow]] |= Flag.NARROW.value
 
 
-def _cut_into_pieces(polls: Array) -> Array:
-    """Along the rows or down them, whichever takes fewer round trips and loads."""
-    aligned = (polls["bytes"] % 16 == 0) & (polls["offset"] % (16 // ADDRESS_UNIT) == 0)
-    polls["flags"][~aligned] |= Flag.NARROW.value
-    strips, rows, warps = poll_strips(polls), polls["rows"].astype(int), polls["warps"].astype(int)
-    along, down = polls, polls.copy()
-    down["flags"] |= Flag.DOWN.value
-    for way, length, lines in (along, strips, rows), (down, rows, strips):
-        trips = -(-lines * -(-length // MAX_PIECE_LOADS) // warps)
-        way["in_flight"] = -(-length // (trips * warps // lines))  # as short as that many trips allow
-    along_cost, down_cost = (poll_trips(way) * (_TRIP_LOADS + way["in_flight"]) for way in (along, down))
-    along[down_cost < along_cost] = down[down_cost < along_cost]
-    return along
+def _piece(strips: int, rows: int, warps: int) -> tuple[int, int]:
+    """The strips and rows that a warp asks for at once: the fewest round trips, and then the fewest loads."""
+
+    def cost(piece: tuple[int, int]) -> tuple[int, int, int]:
+        width, height = piece
+        return -(-(-(-strips // width) * -(-rows // height)) // warps), width * height, height
+
+    sizes = range(1, MAX_PIECE_LOADS + 1)
+    shapes = ((w, h) for w in sizes for h in sizes[: MAX_PIECE_LOADS // w] if h == 1 or w.bit_count() == 1)
+    return min(shapes, key=cost)
 
 
 @lru_cache(maxsize=4096)

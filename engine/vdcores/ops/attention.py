@@ -9,6 +9,7 @@ from vdcores.ops.attention_plan import POSITIONS_A_WARP, Field, Planner
 from vdcores.ops.base import Access, Fusion, Held, Index, Link, Op, Region, Result, Segments, Spread, Stream
 
 _ALONE_BYTES = 192 * 1024  # of one head's cache: up to here, one SM is done before a merge would be
+_BATCH_ALONE_BYTES = 512 * 1024  # a batch has more SMs at work already, and more to merge
 _PART_BYTES = 32 * 1024  # the least that is worth an SM
 _TASKS = 128  # to aim for. It is not the SM count, so that the sums are the same on any number of SMs
 _MOST_SHARES = 32
@@ -70,7 +71,8 @@ class Attention(Op):
         rows, pitch = q.shape[0], POSITIONS.pitch(cache)
         shares = min(_TASKS * heads * self.head_dim // q.columns, position.limit * pitch // _PART_BYTES)
         shares = min(max(shares, 2 * rows * (rows > 1)), _MOST_SHARES)
-        if self.causal or not spread.dynamic or position.limit * pitch <= _ALONE_BYTES or shares < rows:
+        short = position.limit * pitch <= (_ALONE_BYTES if rows == 1 else _BATCH_ALONE_BYTES)
+        if self.causal or not spread.dynamic or short or shares < rows:
             shares = rows
         planner = Planner(shares, _PART_BYTES // pitch, cache.shape[1], cache.shape[2], self.causal)
         plan = derived_index(f"{position.name}.plan", planner, position, *paged)
@@ -168,10 +170,10 @@ class Attend(Op):
         return [result.reshape(1, -1), POSITIONS.pack(own_first, np).reshape(1, -1)]
 
     def cycles(self, elements: Array) -> Array:
-        return 1400 + 1.5 * np.minimum(elements, self.unit)
+        return 1500 + 1.5 * np.minimum(elements, self.unit)
 
     def tile_cycles(self, tile_bytes: Array, input_columns: Array) -> Array:
-        return 240 + tile_bytes / 80
+        return 300 + tile_bytes / 70
 
 
 @dataclass(frozen=True)

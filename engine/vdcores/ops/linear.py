@@ -99,13 +99,12 @@ class Linear(Op):
         return [self.apply(x, weight, *bias)]
 
     def cycles(self, elements: Array) -> Array:
-        return 650 + 0 * elements
+        return 600 + 0 * elements
 
     def tile_cycles(self, tile_bytes: Array, input_columns: Array) -> Array:
-        """Up to eight warps have a unit each, at once."""
-        units = tile_bytes / self.layout.ratio / (2 * FRAGMENTS.ROWS * _UNIT_COLUMNS)
-        each = (62 if self.packed else 45) + 5 * self.rows * (self.rows > 4)
-        return 150 + units * (each + 20 * _UNIT_COLUMNS / np.maximum(input_columns, _UNIT_COLUMNS))
+        """Eight warps take a unit each at once."""
+        turns = tile_bytes / self.layout.ratio / (2 * FRAGMENTS.ROWS * _UNIT_COLUMNS * base.COMPUTE_WARPS)
+        return 270 + turns * (400 + 200 * self.packed + 38 * self.rows * (self.rows > 4))
 
 
 @dataclass(frozen=True, kw_only=True)

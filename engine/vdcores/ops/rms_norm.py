@@ -48,4 +48,4 @@ class RmsNorm(Op):
     def cycles(self, elements: Array) -> Array:
         runs = np.maximum(elements / self.width, 1)
         in_turn = (self.width > 256) & (runs < base.ROWS_BY_WARP)  # each row takes all warps
-        return np.where(in_turn, 480 * runs + elements / 12, 330 + np.maximum(elements, 8 * self.width) / 14)
+        return np.where(in_turn, 480 * runs + elements / 12, 330 + np.maximum(elements, 8 * self.width) / 11)

@@ -83,9 +83,6 @@ def macros(program: Program) -> dict[str, int]:
         "PREFETCH": program.shared.prefetched > 0,
         "OPERAND_WARPS": program.symbols.operand_warps,
         "X_STARVE": isa.STARVING_TILES,
-        "X_WARM": 1,
-        "X_HINT": 1,
-        "X_ROTATE": 1,
         "NARROW": isa.Flag.NARROW in flags,
     }
 

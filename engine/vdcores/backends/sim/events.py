@@ -40,7 +40,7 @@ def run_launch(work: Array, state: State, waits: Waits, rules: Record, times: Ar
             step, w = me.step, work[me.step]
             me.turn = me.start = me.end = me.reached
             if stream == _TILES:
-                outcome = load_tile(state, lane, w, rules, now)
+                outcome = load_tile(state, lane, w, rules, now, waits)
             elif stream == _OPERANDS:
                 outcome = load_operand(state, lane, w, rules, now, waits)
             elif stream == _COMPUTE:

@@ -30,14 +30,18 @@ def _record(counts: str, reals: str, flags: str = "") -> np.dtype[Any]:
 
 # A step. `span` is its first micro-op; `trips` counts a warp's round trips, and is 0 for a bulk copy;
 # `shared` says that another step loads the same bytes first, and `new` that none fetches its instruction.
+# `chooser` is the load of a router's choice that a run waits for, or -1.
 WORK = _record(
-    "span micro_ops bytes tile_bytes first_warp warps in_flight trips",
+    "span micro_ops bytes tile_bytes first_warp warps in_flight trips chooser",
     "once_ns tile_ns last_tile_ns",
-    "first last gate more boost tagged shared new",
+    "first last gate more boost tagged shared new late",
 )
 # `tile` is within the step; `tiles`, `tasks` and `gates` count all that the lane is done with.
-LANE = _record("step stop tile tiles tasks gates awaited next_waiter", "reached turn start end")
-RULES = _record("slots frames", " ".join(["slot_kb", "bytes_per_ns", *Rates.model_fields]))
+# The tile flow `issued` its last tile `lead` after that was fetched into L2.
+LANE = _record("step stop tile tiles tasks gates awaited next_waiter", "reached turn start end issued lead")
+RULES = _record(
+    "slots frames", " ".join(["slot_kb", "bytes_per_ns", "pace", "most_lead_ns", *Rates.model_fields])
+)
 
 
 class State(NamedTuple):
@@ -49,7 +53,7 @@ class State(NamedTuple):
     freed: Array
     port: Array  # [SM]: when its way to memory is free
     warps: Array  # [SM, operand warp]
-    memory: Array  # [0]
+    memory: Array  # when its queue is empty, and how long it has stood idle of late
     ended: Array  # [step]
     waiter: Array  # [step]: the first of a list of lanes that poll for it
 
@@ -60,7 +64,7 @@ _helper = numba.njit(cache=True, **_UNCOUNTED)
 
 
 @_helper
-def load_tile(state: State, lane: int, w: Record, rules: Record, now: float) -> int:
+def load_tile(state: State, lane: int, w: Record, rules: Record, now: float, waits: Waits) -> int:
     me, operands, taker, sm = (
         state.lanes[lane],
         state.lanes[lane + _OPERANDS],
@@ -72,6 +76,12 @@ def load_tile(state: State, lane: int, w: Record, rules: Record, now: float) -> 
         if operands.gates <= me.gates:
             return _GATE
         me.turn = me.start = me.end = max(me.turn, _latest(state.warps[sm]) + rules.signal_ns)
+    routed = w.chooser >= 0 and me.tile == 0
+    if routed:
+        written = _poll(state, lane, w.chooser, waits)
+        if written < 0:
+            return _TAG
+        me.turn = max(me.turn, written + rules.store_ns) + rules.poll_ns
     if size:
         if me.tiles >= taker.tiles + rules.slots:
             return _SLOT
@@ -82,8 +92,13 @@ def load_tile(state: State, lane: int, w: Record, rules: Record, now: float) -> 
         me.start = max(me.turn, state.landed[sm, oldest % rules.slots] + rules.signal_ns)
         if me.start > now:
             return LATER
+        lead = min(max(me.lead + me.start - me.issued - size / rules.pace, 0.0), rules.most_lead_ns)
+        if gated or routed or not (me.lead > 0 or me.turn > me.reached):
+            lead = 0.0
+        me.lead = lead
+        me.issued = me.start
         me.end = max(
-            _transfer(state, sm, me.start, size, w.shared, rules),
+            _transfer(state, sm, me.start, size, w.shared, rules, me.lead),
             state.landed[sm, (me.tiles - 1) % rules.slots],
         )
         state.landed[sm, me.tiles % rules.slots] = me.end
@@ -108,10 +123,8 @@ def load_operand(state: State, lane: int, w: Record, rules: Record, now: float, 
         )
     me.start = me.end = me.turn
     if w.tagged:
-        written, missing = _written(me.step, waits, state.ended)
-        if missing >= 0:
-            me.next_waiter, state.waiter[missing] = state.waiter[missing], lane
-        if missing != -1:
+        written = _poll(state, lane, me.step, waits)
+        if written < 0:
             return _TAG
         me.start = max(me.turn, written + rules.store_ns)
     if me.start > now and w.warps:
@@ -124,7 +137,7 @@ def load_operand(state: State, lane: int, w: Record, rules: Record, now: float, 
         trip_ns = rules.poll_ns + flying_kb * rules.poll_ns_per_kb
         me.end = me.start + queue_ns + w.trips * trip_ns + w.bytes / rules.poll_bytes_per_ns
     elif w.warps:
-        me.end = _transfer(state, sm, me.start, w.bytes, w.shared, rules)
+        me.end = _transfer(state, sm, me.start, w.bytes, w.shared, rules, 0.0)
     for warp in range(first, first + max(w.warps, 1)):
         warps[warp % OPERAND_WARPS] = me.end + rules.signal_ns * (not w.last)
     me.reached = me.turn if w.first and not w.micro_ops else reached if w.first else me.reached
@@ -135,7 +148,7 @@ def load_operand(state: State, lane: int, w: Record, rules: Record, now: float, 
 @_helper
 def compute(state: State, lane: int, w: Record, rules: Record) -> int:
     me, base, sm = state.lanes[lane], lane - _COMPUTE, lane // 4
-    if w.first and me.tile == 0:
+    if w.first and me.tile == w.late * (w.micro_ops - 1):
         if state.lanes[base + _OPERANDS].tasks <= me.tasks:
             return _FOR_OPERANDS
         me.turn = me.start = max(
@@ -167,7 +180,7 @@ def store(state: State, lane: int, w: Record, rules: Record, now: float) -> int:
     elif w.micro_ops:
         if me.start > now:
             return LATER
-        me.end = _transfer(state, lane // 4, me.start, w.bytes, False, rules)
+        me.end = _transfer(state, lane // 4, me.start, w.bytes, False, rules, 0.0)
         me.end += rules.bulk_store_ns - rules.memory_latency_ns
     return GO
 
@@ -178,7 +191,7 @@ def advance(state: State, lane: int, w: Record, rules: Record) -> bool:
     me, stream = state.lanes[lane], lane % 4
     me.tile += 1
     if stream == _TILES:
-        me.reached = me.start + rules.issue_ns
+        me.reached = me.start + rules.issue_ns + rules.scout_ns * (me.lead > 0)
     elif stream != _OPERANDS:  # whose other warps do not wait for this load
         me.reached = me.end
     if me.tile < w.micro_ops:
@@ -198,29 +211,39 @@ def advance(state: State, lane: int, w: Record, rules: Record) -> bool:
 
 
 @_helper
-def _transfer(state: State, sm: int, start: float, size: int, in_l2: bool, rules: Record) -> float:
-    """When a bulk copy ends."""
+def _transfer(
+    state: State, sm: int, start: float, size: int, in_l2: bool, rules: Record, lead: float
+) -> float:
+    """When a bulk copy ends. One that was prefetched `lead` earlier may use time that memory stood idle."""
     done = state.port[sm] = max(state.port[sm], start) + size / rules.sm_bytes_per_ns
     if in_l2:
         return done + rules.memory_latency_ns / rules.l2_speed_up
-    state.memory[0] = max(state.memory[0], start) + size / rules.bytes_per_ns
-    served = start + (state.memory[0] - start) * (1 + rules.unfairness * (sm * 37 % 16 / 15 - 0.5))
-    return max(done, served) + rules.memory_latency_ns + np.random.exponential(rules.memory_jitter_ns)
+    memory, service = state.memory, size / rules.bytes_per_ns
+    memory[1] = min(memory[1] + max(start - memory[0], 0), rules.most_lead_ns)
+    early = min(memory[1], service, lead)
+    memory[0], memory[1] = max(memory[0], start) + service - early, memory[1] - early
+    served = start + (memory[0] - start) * (1 + rules.unfairness * (sm * 37 % 16 / 15 - 0.5))
+    fetched = (
+        max(done, served) - lead + rules.memory_latency_ns + np.random.exponential(rules.memory_jitter_ns)
+    )
+    return max(fetched, done + rules.memory_latency_ns / rules.l2_speed_up)
 
 
 @_helper
-def _written(step: int, waits: Waits, ended: Array) -> tuple[float, int]:
-    """When the stores that a poll needs ended, and one that has not: -1 if none, -2 if one is missing."""
+def _poll(state: State, lane: int, step: int, waits: Waits) -> float:
+    """When the stores that a step's poll needs ended. If one has not, the lane waits for it, and gets -1."""
     writers, read_starts, first_writer, stop_writer, covered = waits
     latest = 0.0
     for row in range(read_starts[step + 1] - 1, read_starts[step] - 1, -1):
         if not covered[row]:
-            return 0.0, -2
+            return -1.0
         for at in range(stop_writer[row] - 1, first_writer[row] - 1, -1):  # the last to end, most likely
-            if ended[writers[at]] < 0:
-                return 0.0, writers[at]
-            latest = max(latest, ended[writers[at]])
-    return latest, -1
+            writer = writers[at]
+            if state.ended[writer] < 0:
+                state.lanes[lane].next_waiter, state.waiter[writer] = state.waiter[writer], lane
+                return -1.0
+            latest = max(latest, state.ended[writer])
+    return latest
 
 
 @_helper

@@ -19,6 +19,7 @@ from vdcores.compiler.isa import (
     Stream,
     poll_trips,
 )
+from vdcores.compiler.shared_memory import prefetch_rate
 from vdcores.gpus import Gpu
 from vdcores.graph.tensor import Array
 
@@ -55,7 +56,7 @@ class Simulation:
         for firsts, stops in pairwise(steps.launch_starts.T):
             state = self._idle(ended, waiter)
             lanes = state.lanes
-            lanes["step"], lanes["stop"], lanes["reached"] = firsts, stops, begin
+            lanes["step"], lanes["stop"], lanes["reached"], lanes["issued"] = firsts, stops, begin, begin
             count = run_launch(self.work, state, waits, rules, times, order[done:])
             if len(left := lanes[lanes["step"] < stops]):
                 stalls = zip(
@@ -72,7 +73,7 @@ class Simulation:
         sms, shared = self.steps.program.sms, self.steps.program.shared
         lanes, (landed, freed) = np.zeros(sms * len(Stream), LANE), np.zeros((2, sms, shared.slots))
         handed, warps = np.zeros((len(lanes), shared.frames)), np.zeros((sms, OPERAND_WARPS))
-        return State(lanes, handed, landed, freed, np.zeros(sms), warps, np.zeros(1), ended, waiter)
+        return State(lanes, handed, landed, freed, np.zeros(sms), warps, np.zeros(2), ended, waiter)
 
     def _rules(self, gpu: Gpu) -> Record:
         program, shared, rates = self.steps.program, self.steps.program.shared, gpu.rates.model_dump()
@@ -83,7 +84,9 @@ class Simulation:
         if not self.cold and held < _KEPT_IN_L2 * gpu.l2_bytes:
             bytes_per_ns *= rates["l2_speed_up"]
             rates["memory_latency_ns"] /= rates["l2_speed_up"]
-        row = shared.slots, shared.frames, shared.slot_bytes / 1024, bytes_per_ns, *rates.values()
+        pace = prefetch_rate(gpu, program.sms)
+        sizes = shared.slots, shared.frames, shared.slot_bytes / 1024
+        row = *sizes, bytes_per_ns, pace, shared.prefetched * shared.slot_bytes / pace, *rates.values()
         return np.array([row], RULES)[0]
 
     def _cost_ops(self, gpu: Gpu) -> None:
@@ -91,6 +94,7 @@ class Simulation:
         for routine, ours in zip(steps.program.symbols.routines, self.by_routine, strict=True):
             code, op = steps.code[ours], routine.op
             last_tile = steps.size[ours] - (steps.micro_ops[ours] - 1) * code["tile_bytes"]
+            work["late"][ours] = op.late
             work["once_ns"][ours] = op.once_ns(code, gpu.rates.op_ghz) * ~work["more"][ours]
             work["once_ns"][ours[np.diff(steps.sm[ours], prepend=-1) > 0]] += gpu.rates.first_use_ns
             work["tile_ns"][ours] = op.tile_ns(code, code["tile_bytes"], gpu.rates.tile_ghz)
@@ -106,6 +110,7 @@ def _work(steps: Steps) -> Array:
         work[str(flag.name).lower()] = code["flags"] & flag.value
     for name in "tile_bytes", "first_warp", "warps", "in_flight":
         work[name] = code[name]
+    work["chooser"] = _choosers(steps)
     work["new"] = (steps.iteration == 0) & (steps.stream == Stream.TILES)
     work["tagged"] = np.isin(opcode, POLLS)
     word_by_word = (opcode == Opcode.STORE_TAGGED) | (opcode == Opcode.STORE) & (
@@ -118,3 +123,15 @@ def _work(steps: Steps) -> Array:
     addresses = steps.address[loads] << 16 | code["buffer"][loads]
     work["shared"][loads[np.unique(addresses, return_index=True)[1]]] = False
     return work
+
+
+def _choosers(steps: Steps) -> Array:
+    """For a routed run, the load in its task that brings the router's choice; else -1."""
+    code, choosers = steps.code, np.full(len(steps), -1)
+    routed = np.flatnonzero((code["flags"] & Flag.ROUTED.value > 0) & (steps.stream == Stream.TILES))
+    if len(routed):
+        loads = np.flatnonzero(code["opcode"] == Opcode.LOAD_TAGGED)
+        keys = steps.task[loads] << 16 | code["buffer"][loads]
+        order, wanted = np.argsort(keys), steps.task[routed] << 16 | code["other_buffer"][routed]
+        choosers[routed] = loads[order[np.searchsorted(keys, wanted, sorter=order)]]
+    return choosers
