@@ -12,8 +12,8 @@ import cupy as cp
 import numpy as np
 import torch
 
-from benchmarks.common import MODELS, REPEATS, print_table, save
-from benchmarks.gpu import on_gpu
+from benchmarks.common import MODELS, print_table, save
+from benchmarks.gpu import median_us, on_gpu, replay_us
 from benchmarks.peer import Peer
 from vdcores.analysis.metrics import bytes_moved
 from vdcores.backends.cuda import floor
@@ -23,7 +23,6 @@ from vdcores.graph.tensor import Array
 from vdcores.models.config import ModelConfig
 
 _AGREEMENT = 0.06  # of the logits' norm: on MODELS, two bf16 evaluations differ by 0.04 to 0.05
-_BACK_TO_BACK = 20
 
 
 def engine(name: str, weights: str) -> tuple[dict[str, float], Array]:
@@ -34,7 +33,7 @@ def engine(name: str, weights: str) -> tuple[dict[str, float], Array]:
         figures = {
             "ready_s": time.perf_counter() - began,
             "device_gb": (free_before - cp.cuda.Device().mem_info[0]) / 1e9,
-            "engine_us": float(np.median(machine.latencies_us(REPEATS, cold=True))),
+            "engine_us": median_us(machine),
             "traced_us": float(np.median([machine.trace(cold=True)[0] for _ in range(3)])),
             "floor_us": bytes_moved(machine.steps()) / floor.read_bandwidth(0) / 1e3,
         }
@@ -43,11 +42,10 @@ def engine(name: str, weights: str) -> tuple[dict[str, float], Array]:
 
 def kernels_us(name: str) -> float:
     with on_gpu(load(name).with_settings({"weights": "bf16", "mode": "kernels"})) as machine:
-        return float(np.median(machine.latencies_us(REPEATS, cold=True)))
+        return median_us(machine)
 
 
 def peer(name: str, expected: Array, agreement: float) -> dict[str, float]:
-    """The peer gets the better of two timings: the engine's own method, and replays back to back."""
     scenario = load(name)
     graph = scenario.graph()
     assert isinstance(graph, Graph)
@@ -57,9 +55,7 @@ def peer(name: str, expected: Array, agreement: float) -> dict[str, float]:
     difference = float(np.linalg.norm(logits.float().cpu().numpy() - expected) / np.linalg.norm(expected))
     if not difference < agreement:
         raise SystemExit(f"{name}: the engine's logits and the peer's differ by {difference:.3f}")
-    alone = floor.time_us(replay, REPEATS, cold=True)
-    queued = floor.time_us(lambda: [replay() for _ in range(_BACK_TO_BACK)], 3, cold=False) / _BACK_TO_BACK
-    return {"peer_us": float(min(np.median(alone), np.median(queued))), "difference": difference}
+    return {"peer_us": replay_us(replay), "difference": difference}
 
 
 def main() -> None:

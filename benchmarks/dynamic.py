@@ -14,9 +14,9 @@ from pathlib import Path
 import cupy as cp
 import numpy as np
 
-from benchmarks.common import REPEATS, print_table, save
+from benchmarks import gpu
+from benchmarks.common import print_table, save
 from vdcores.analysis.metrics import bytes_moved
-from vdcores.backends import open_machine
 from vdcores.backends.cuda import floor
 from vdcores.backends.cuda.device import describe
 from vdcores.backends.cuda.machine import CudaMachine
@@ -34,7 +34,6 @@ UNEVEN = (16_384, 4096, 1024, 512, 256, 128, 128, 64)
 EVEN = {"even, 2048": (2048,) * 8, "even, 128": (128,) * 8}
 RANKS = {"16": (16,) * 8, "64": (64,) * 8, "mixed, 8 to 64": (8, 16, 32, 64) * 2}
 _AGREEMENT = 0.08  # of a sequence's logits, by norm: two bf16 evaluations differ by about 0.05
-_BACK_TO_BACK = 20
 
 Figures = dict[str, float]
 Table = dict[str, Figures]
@@ -54,11 +53,8 @@ class Case:
         )
 
 
-@contextmanager
-def opened(case: Case, **settings: str) -> Iterator[CudaMachine]:
-    with open_machine(*case.workload, Settings().updated(settings), "cuda") as machine:
-        assert isinstance(machine, CudaMachine)
-        yield machine
+def opened(case: Case, **settings: str) -> CudaMachine:
+    return gpu.opened(*case.workload, Settings().updated(settings))
 
 
 def streaming_us(size_bytes: int) -> float:
@@ -67,7 +63,7 @@ def streaming_us(size_bytes: int) -> float:
 
 def timed(machine: CudaMachine, label: str) -> tuple[float, Array]:
     """The step's time, and its logits."""
-    latency_us = float(np.median(machine.latencies_us(REPEATS, cold=True)))
+    latency_us = gpu.median_us(machine)
     print(f"{label}: {latency_us:.0f} µs", flush=True)
     return latency_us, machine.read("logits")
 
@@ -95,7 +91,7 @@ def peer_us(
 
 
 def _timed_peer(case: Case, attention: str, expected: Array, states: Array | None) -> tuple[float, float]:
-    """It gets the better of two timings: the engine's own method, and replays back to back.
+    """Its time, and how far its values are from the engine's.
 
     With seeded weights, one near-tie that a router settles otherwise sends all later layers elsewhere. So
     there each layer starts from the engine's `states`, and the median layer is compared.
@@ -112,9 +108,7 @@ def _timed_peer(case: Case, attention: str, expected: Array, states: Array | Non
         difference = np.max(
             [np.median(_differences(added, np.diff(states, axis=0))), *_differences(last, expected)]
         )
-    alone = floor.time_us(replay, REPEATS, cold=True)
-    queued = floor.time_us(lambda: [replay() for _ in range(_BACK_TO_BACK)], 3, cold=False) / _BACK_TO_BACK
-    return float(min(np.median(alone), np.median(queued))), float(difference)
+    return gpu.replay_us(replay), float(difference)
 
 
 def _differences(values: Array, expected: Array) -> Array:

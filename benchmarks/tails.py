@@ -12,9 +12,8 @@ import cupy as cp
 import numpy as np
 from safetensors.numpy import load_file
 
-from benchmarks.common import REPEATS, print_table
-from vdcores.backends import open_machine
-from vdcores.backends.cuda.machine import CudaMachine
+from benchmarks.common import print_table
+from benchmarks.gpu import median_us, opened
 from vdcores.formats.load import load
 from vdcores.graph.packed import PACKED
 from vdcores.graph.tensor import Array, Tensor
@@ -46,9 +45,8 @@ def timed(name: str, weights: Weights) -> list[str]:
     cells, logits = [], []
     for setting in "bf16", "packed":
         scenario = load(name).with_settings({"weights": setting})
-        with open_machine(scenario.graph(), weights, scenario.settings, "cuda") as machine:
-            assert isinstance(machine, CudaMachine)
-            cells.append(f"{np.median(machine.latencies_us(REPEATS, cold=True)):.0f}")
+        with opened(scenario.graph(), weights, scenario.settings) as machine:
+            cells.append(f"{median_us(machine):.0f}")
             logits.append(machine.read("logits"))
     if not np.array_equal(logits[0], logits[1]):
         raise SystemExit(f"{name}: packing changes the logits")

@@ -23,6 +23,7 @@ from vdcores.models.decoder import decoder
 from vdcores.settings import Settings
 
 _REPEATS = 20
+_LARGE_PACKED = "weights=packed granularity=32KB granularity.attention=16KB"
 _ITERATIONS = 5
 _PROBE = 0.1  # the change in a rate's logarithm from which its effect is estimated
 _PULL = 0.06  # towards the default rates; it settles those that the workloads cannot tell apart
@@ -96,24 +97,26 @@ def probes() -> Iterator[Probe]:
     tilings = "granularity=4KB", "granularity=8KB", "granularity=32KB", "granularity=64KB", "in_flight=16KB"
     common = *tilings, "in_flight=96KB", "buffer=64KB", "mode=coupled", "mode=kernels", "sms=24"
     programs = "fusion=false", "instruction_cache=false", "compression=edges", "compression=none"
+    more = "", "prefetch=0", "batch=7", "batch=14", "batch=5 context=4000", "buffer=80KB", "mode=coupled"
+    packed = tuple(f"{_LARGE_PACKED} {change}" for change in more)
     groups: dict[str, tuple[Callable[[Settings], Graph | MicroOpGraph], tuple[str, ...]]] = {
         "one small product": (lambda _: _chain(1280, 1), ("l2=warm",)),
         "narrow chain": (lambda _: _chain(768, 12), ("mode=kernels", "l2=warm", "compression=none")),
         "wide chain": (lambda _: _chain(5120, 3), (*common, "weights=packed")),
         "small decoder": (
             lambda s: _decoder(s, "qwen3", 768, 64, 4),
-            (*common, *programs, "context=1500", "batch=4", "weights=packed"),
+            (*common, *programs, "context=1500", "batch=4", "batch=12", "weights=packed", _LARGE_PACKED),
         ),
         "large decoder": (
             lambda s: _decoder(s, "llama", 3072, 128, 2),
-            (*common, *programs[:3], "context=3000", "batch=6", "weights=packed"),
+            (*common, *programs[:3], "context=3000", "batch=6", "weights=packed", *packed),
         ),
         "tight chain": (lambda _: _chain(2560, 5), ("in_flight=16KB", "in_flight=48KB", "in_flight=96KB")),
         "very long chain": (lambda _: _chain(10_240, 10), ()),
         "long chain": (lambda _: _chain(7168, 8), ("granularity=32KB", "mode=coupled", "compression=edges")),
         "deep decoder": (
             lambda s: _decoder(s, "qwen2", 1536, 128, 16),
-            ("granularity=32KB", "mode=kernels", "weights=packed"),
+            ("granularity=32KB", "mode=kernels", "weights=packed", *packed),
         ),
         "thin chain": (lambda _: _chain(320, 4), ("sms=4", "sms=4 granularity=4KB")),
         "synthetic": (lambda _: _synthetic(), ("sms=12", "sms=12 granularity=2KB", "sms=12 granularity=4KB")),
