@@ -21,7 +21,6 @@ from vdcores.backends.cuda import floor
 from vdcores.backends.cuda.device import describe
 from vdcores.backends.cuda.machine import CudaMachine
 from vdcores.formats.load import load
-from vdcores.generation.sequences import model_config
 from vdcores.graph.graph import Graph
 from vdcores.graph.tensor import Array, Role
 from vdcores.graph.weights import SeededWeights, Weights
@@ -129,7 +128,7 @@ def random_mixes() -> dict[str, tuple[int, ...]]:
 
 def uneven(with_peer: bool) -> Table:
     """For each setting, one compiled program runs every mix."""
-    config, mixes = model_config(load("llama-3.2-1b")), {"uneven": UNEVEN, **random_mixes(), **EVEN}
+    config, mixes = load("llama-3.2-1b").config(), {"uneven": UNEVEN, **random_mixes(), **EVEN}
     table: Table = {name: {} for name in mixes}
     logits = {}
     for key, settings in {
@@ -174,7 +173,7 @@ def _cache_restored(machine: CudaMachine) -> Iterator[None]:
 
 def lora(with_peer: bool) -> Table:
     """The bound is the base model's time, plus that of streaming each adapter at its own rank."""
-    config, lengths = model_config(load("llama-3.1-8b")), [128] * 8
+    config, lengths = load("llama-3.1-8b").config(), [128] * 8
     rank_bytes = 2 * config.num_hidden_layers * sum(map(sum, config.projections.values()))
     cases = {
         name: Case(config, lengths, None, Adapters.seeded(config, ranks)) for name, ranks in RANKS.items()
@@ -208,7 +207,7 @@ def lora(with_peer: bool) -> Table:
 
 def experts(with_peer: bool) -> Table:
     """The card holds one copy of the model, so each is closed before the next is opened."""
-    case = Case(model_config(load("qwen3-30b-a3b")), [128])
+    case = Case(load("qwen3-30b-a3b").config(), [128])
     table = {}
     for weights in "auto", "bf16":
         with opened(case, weights=weights) as machine:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 from vdcores.analysis.breakdown import Breakdown, key
 from vdcores.analysis.compare import Comparison, Difference, difference
 from vdcores.analysis.run import Summary
+from vdcores.formats.batch_schema import NONE, Batch
 from vdcores.settings import Settings
 from vdcores_app.charts.legend import CAUSES, FINISHED, LANES
 
@@ -165,6 +166,20 @@ def gain(a: Summary, b: Summary, a_name: str, b_name: str) -> str:
         return f"A tie ({basis}): the {change} between them is within {doubt}, {duration(latency.margin_us)}."
     ratio = max(latency.a_us, latency.b_us) / min(latency.a_us, latency.b_us)
     return f"{b_name} is {ratio:.2f} times {latency.verdict} than {a_name}, by {change} ({basis})."
+
+
+def speed_up(a: Summary, b: Summary) -> str:
+    """Of B over A."""
+    tie = difference(a, b, a.latency_us, b.latency_us).verdict == "tie"
+    return "tie" if tie else f"{a.latency_us / b.latency_us:.2f}"
+
+
+def batch(step: Batch) -> str:
+    """Each sequence's length, and its adapter if it has one."""
+    return ", ".join(
+        f"{length}{'' if name == NONE else f' ({name})'}" if length else "idle"
+        for length, name in zip(*step, strict=True)
+    )
 
 
 def changed_settings(comparison: Comparison) -> list[tuple[str, ...]]:

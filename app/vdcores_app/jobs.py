@@ -1,10 +1,15 @@
 """What the pages ask of the workers. Only they pay for importing the compiler and CuPy."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from vdcores.analysis.run import Run
 from vdcores.formats.scenario import Scenario
+from vdcores.formats.vdrun import save_run
+from vdcores.history import id_of
+from vdcores_app.launch import RUN_SUFFIX
+from vdcores_app.playing import PlayedStep
 from vdcores_app.worker import report
 
 if TYPE_CHECKING:
@@ -40,6 +45,28 @@ def sweep_scenario(
 
     report(0, "running the first point")
     return sweep(scenario, over, backend, device, folder=folder, traces=True, fresh=fresh, on_point=progress)
+
+
+def play_scenario(
+    scenario: Scenario, both: bool, backend: str, device: int, folder: Path
+) -> dict[str, list[PlayedStep]]:
+    """By balance. The traces go to `folder`, as all of them would not fit in memory."""
+    from vdcores.generation.play import by_balance, play
+
+    variants, count = by_balance(scenario) if both else [scenario], len(scenario.steps())
+    played: dict[str, list[PlayedStep]] = {}
+    with suppress(OSError):  # saving says what is wrong
+        folder.mkdir(parents=True, exist_ok=True)
+    for done, variant in enumerate(variants):
+        steps = played[balance := variant.settings.balance] = []
+        report(done / len(variants), f"compiling for {balance} balance, and loading the weights")
+        for run in play(variant, backend, device):
+            save_run(run, file := folder / f"{id_of(run)}{RUN_SUFFIX}")
+            steps.append(PlayedStep(run.summary, file))
+            report(
+                (done + len(steps) / count) / len(variants), f"{balance}, {len(steps)} of {count} steps done"
+            )
+    return played
 
 
 def sizes(scenario: Scenario) -> Sizes:

@@ -14,24 +14,35 @@ class Launch:
     file: str | None = None
     overrides: dict[str, str] = field(default_factory=dict)
     device: int = 0
-    models: str | None = None  # a folder of model folders
+    models: str | None = None  # a folder of model folders and PEFT folders
     token: str | None = field(default=None, repr=False)  # None admits anyone
 
     def environment(self) -> dict[str, str]:
         return {_VARIABLE: json.dumps(asdict(self))}
 
     def model_folders(self) -> dict[str, Path]:
-        """By name: `models` itself or the folders in it, where they hold a config.json."""
+        return self._holding("config.json")
+
+    def adapter_folders(self) -> dict[str, Path]:
+        return self._holding("adapter_config.json")
+
+    def _holding(self, file: str) -> dict[str, Path]:
+        """By name: `models` itself or the folders in it, where they hold that file."""
         if self.models is None:
             return {}
         root = Path(self.models).expanduser().absolute()
-        configs = [*root.glob("config.json"), *sorted(root.glob("*/config.json"))]
+        configs = [*root.glob(file), *sorted(root.glob(f"*/{file}"))]
         return {config.parent.name: config.parent for config in configs}
 
     def readable_folders(self) -> list[Path]:
         """The only ones that the page takes weights from."""
-        named = Path(os.path.expanduser(self.file)) if self.file else None
-        return [*([named] if named and os.path.isdir(named) else []), *self.model_folders().values()]
+        adapters = [value for key, value in self.overrides.items() if key.startswith("adapter.")]
+        named = [Path(os.path.expanduser(name)) for name in (self.file, *adapters) if name]
+        return [
+            *filter(os.path.isdir, named),
+            *self.model_folders().values(),
+            *self.adapter_folders().values(),
+        ]
 
     @staticmethod
     def current() -> "Launch":

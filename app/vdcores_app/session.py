@@ -8,17 +8,19 @@ from typing import TYPE_CHECKING, Any
 
 from vdcores.analysis.run import Run
 from vdcores.errors import InputError, RunError
-from vdcores.formats.load import builtin_names, load, parse, split_mapping
+from vdcores.formats.batch_schema import Batch
+from vdcores.formats.load import builtin_names, load, load_with, parse
 from vdcores.formats.profiler import is_trace, trace_in
 from vdcores.formats.scenario import Scenario
 from vdcores.formats.vdrun import load_run
 from vdcores.gpus import PROFILES
 from vdcores.history import History
-from vdcores.policy import Policy, from_command_line
+from vdcores.policy import Policy
 from vdcores_app import jobs, shelf
 from vdcores_app.background import RUNS, Job
 from vdcores_app.importing import Import
 from vdcores_app.launch import Launch, is_saved_run
+from vdcores_app.playing import Played, edited
 from vdcores_app.sizing import Sizing
 from vdcores_app.view import Origin, RunView
 from vdcores_app.worker import Control
@@ -46,12 +48,14 @@ class Session:
     policy: Policy | None = None  # the one named in the shell
     revision: int = 0  # counts changes of scenario, so that the widgets know to start again
     models: dict[str, Path] = field(default_factory=dict)  # folders named in the shell, by entry
+    adapter_folders: dict[str, Path] = field(default_factory=dict)  # likewise
     folders: list[Path] = field(default_factory=list)  # where a stored run's weights are looked for
     sizing: Sizing = field(default_factory=Sizing)
     imported: Import = field(default_factory=Import)
     view: RunView | None = None
     pair: tuple[str, str] = shelf.OPENING_PAIR  # the keys of the runs to compare
     sweep: "Sweep | None" = None
+    played: Played | None = None
     pending: Job[Any] | None = None
     destination: str | None = None  # the page to go to next
     error: str | None = None
@@ -61,7 +65,7 @@ class Session:
         """A file named in the shell is shown, unless the tab came by a link to something else."""
         session = Session(load(shelf.FIRST_SCENARIO), shelf.FIRST_SCENARIO, launch.device)
         session.models = {f"{name} (folder)": path for name, path in launch.model_folders().items()}
-        session.folders = launch.readable_folders()
+        session.folders, session.adapter_folders = launch.readable_folders(), launch.adapter_folders()
         with session._attempt():
             session.view = shelf.view(shelf.FIRST_SCENARIO)
         if launch.file is not None:
@@ -116,7 +120,7 @@ class Session:
                 self.view = shelf.view(shelf.FIRST_SCENARIO)
 
     def free_space(self, unnamed: bool) -> None:
-        """Deletes the points of sweeps, or the runs that have no name."""
+        """Deletes the points of sweeps and the played steps, or the runs that have no name."""
         history = History.of_user()
         if unnamed:
             for key in (key for key, record in history.listing().records.items() if not record.name):
@@ -124,7 +128,7 @@ class Session:
         else:
             with self._attempt():
                 history.delete_sweeps()
-                self.sweep = None
+                self.sweep = self.played = None
 
     def tuned(self, overrides: Mapping[str, object]) -> Scenario:
         """The scenario with these settings, if the page may run it."""
@@ -174,6 +178,25 @@ class Session:
 
             self._queue(Job(f"Sweeping {self.scenario.name}", work, self._show_sweep))
 
+    def start_play(self, scenario: Scenario, steps: list[Batch], backend: str, both: bool) -> None:
+        """With `both`, under static balance and then dynamic. Edited steps become a scenario in the list."""
+        with self._attempt():
+            if steps != scenario.steps():
+                self._adopt(scenario := edited(scenario, steps, self.adapter_folders))
+            job = (scenario, both, backend, self.device, History.of_user().sweeps)
+
+            def work(control: Control) -> Played:
+                return Played(scenario, RUNS.worker.call_under(control, jobs.play_scenario, *job))
+
+            self._queue(Job(f"Playing {scenario.name}", work, self._show_played))
+
+    def open_played(self, views: list[RunView]) -> None:
+        """Keeps one step in the history, and goes to its run or to the comparison of its two."""
+        for view in views:
+            self._show(shelf.keep(view.run, Origin.KEPT))
+        if len(views) > 1:
+            self.compare(views[0].key, views[1].key)
+
     def finish(self) -> None:
         """Waits for the pending job, and shows its result."""
         pending, self.pending = self.pending, None
@@ -195,8 +218,7 @@ class Session:
             if trace := trace_in(file):
                 self._show_trace(Path(file).name, trace, show)
             elif not is_saved_run(file):
-                mapping, settings = split_mapping(overrides)
-                self._adopt(load(file, mapping).with_settings(from_command_line(settings)))
+                self._adopt(load_with(file, overrides))
                 self.gpus = list(dict.fromkeys([*self.gpus, str(self.scenario.settings.gpu)]))
                 if isinstance(policy := self.scenario.settings.placement, Policy):
                     self.policy = policy
@@ -218,6 +240,9 @@ class Session:
 
     def _show_sweep(self, sweep: "Sweep") -> None:
         self.sweep, self.destination = sweep, "sweep"
+
+    def _show_played(self, played: Played) -> None:
+        self.played, self.destination = played, "steps"
 
     def _show_saved(self, view: RunView) -> None:
         self._show(view)

@@ -66,6 +66,12 @@ def comparison(a: RunView, b: RunView) -> Comparison:
     return compare(a.run, b.run)
 
 
+@lru_cache(maxsize=_VIEWS_HELD)
+def played(file: Path) -> RunView:
+    """A step from the Steps page. It enters the history only if the user opens it."""
+    return view_of(load_run(file), Origin.FRESH)
+
+
 @cache
 def _recorded(path: Path) -> RunView:
     return replace(view_of(load_run(path), Origin.RECORDED), key=path.stem)

@@ -69,9 +69,12 @@ def run(scenario: Scenario, backend: str = "auto", check: bool = False, device: 
         return run_on(machine, scenario, chosen, check, device)
 
 
-def open_for(scenario: Scenario, backend: Backend, check: bool, device: int) -> Machine:
+def open_for(
+    scenario: Scenario, backend: Backend, check: bool, device: int, reuse: Machine | None = None
+) -> Machine:
+    """It takes over the weights of `reuse`, and closes that."""
     workload = scenario.graph(), scenario.weights(), scenario.settings
-    return open_machine(*workload, backend, device, timing_only=not check)
+    return open_machine(*workload, backend, device, reuse, timing_only=not check)
 
 
 def run_on(machine: Machine, scenario: Scenario, backend: Backend, check: bool, device: int) -> Run:

@@ -39,6 +39,8 @@ def test_odd_settings_in_a_file_give_no_advice():
         ("decoder-layers", "in_flight", "8KB"),
         ("decoder-layers", "buffer", "34KB"),
         ("decoder-layers", "sms", "16"),
+        ("decoder-layers", "shared_memory", "48KB"),
+        ("uneven-contexts", "balance", "static"),
         ("mlp", "granularity", "2KB"),
         ("mlp", "granularity.down", "2KB"),
         ("matvec-chain", "compression", "none"),
@@ -55,3 +57,8 @@ def test_the_first_advice_names_the_setting_at_fault_and_helps(name, key, value)
     assert (
         runner.run(scenario.with_settings(advice), "sim").summary.latency_us < 0.97 * run.summary.latency_us
     )
+
+
+def test_static_balance_is_not_blamed_where_contexts_are_short():
+    run = runner.run(load("attention").with_settings({"balance": "static", "context": 256}), "sim")
+    assert not any("balance" in finding.settings for finding in findings(Breakdown(run)))

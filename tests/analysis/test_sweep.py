@@ -6,7 +6,7 @@ from vdcores import runner
 from vdcores.errors import InputError, RunError
 from vdcores.formats.load import load
 from vdcores.formats.vdrun import load_run
-from vdcores.sweep import bench, store, sweep
+from vdcores.sweep import store, sweep
 
 OVER = {"sms": [8, 131, 132]}
 
@@ -108,11 +108,11 @@ def test_traces_are_kept_on_demand(swept, tmp_path):
 def test_each_machine_takes_over_from_the_last(swept, monkeypatch):
     opened, offered = [None], []
 
-    def spy(*arguments, reuse, open_machine=bench.open_machine, **options):
+    def spy(*arguments, reuse, open_for=runner.open_for):
         offered.append(reuse)
-        opened.append(open_machine(*arguments, reuse=reuse, **options))
+        opened.append(open_for(*arguments, reuse=reuse))
         return opened[-1]
 
-    monkeypatch.setattr(bench, "open_machine", spy)
+    monkeypatch.setattr(runner, "open_for", spy)
     swept()
     assert offered == opened[:3]

@@ -95,3 +95,10 @@ def test_the_examples_in_the_manual_are_scenarios():
     examples = re.findall(r"```yaml\n(.*?)```", page, re.DOTALL)
     assert examples
     assert all(parse(example.encode(), "example.yaml").graph().outputs for example in examples)
+
+
+def test_balance_is_of_no_use_without_attention_but_may_be_set():
+    assert "balance" not in load("attention").inapplicable
+    scenario = load("mlp").with_settings({"balance": "static"})
+    assert "no attention" in scenario.why_inapplicable["balance"]
+    assert Scenario.from_document(scenario.document()).settings.balance == "static"

@@ -16,7 +16,6 @@ from tests.workloads import QWEN3_30B
 
 from vdcores.formats.load import load
 from vdcores.generation import Sequences
-from vdcores.generation.sequences import model_config
 from vdcores.models.adapters import Adapters
 from vdcores.models.peft_folder import PeftAdapter
 
@@ -61,7 +60,7 @@ def reference_logits(model, texts, adapters, steps):
 def engine_logits(folder, backend, texts, adapters, steps):
     settings = {"context": [len(text) for text in texts], "sms": 5 if backend == "sim" else None}
     scenario = load(folder / "base").with_settings(settings)
-    loaded = {name: PeftAdapter(folder / name, model_config(scenario)) for name in adapters if name}
+    loaded = {name: PeftAdapter(folder / name, scenario.config()) for name in adapters if name}
     with Sequences(scenario, Adapters(loaded), backend=backend) as batch:
         for text, adapter in zip(texts, adapters, strict=True):
             batch.add(text[: len(text) - steps + 1], adapter)

@@ -9,7 +9,6 @@ from vdcores.errors import InputError
 from vdcores.formats.load import load
 from vdcores.formats.scenario import Scenario
 from vdcores.generation import Sequences
-from vdcores.generation.sequences import model_config
 from vdcores.models.adapters import Adapters
 
 MODEL = {
@@ -21,7 +20,7 @@ MODEL = {
 def sequences(backend, batch, ranks=(), settings=None, **options):
     settings = {"batch": batch, "context": 20, "sms": 4 if backend == "sim" else None, **(settings or {})}
     scenario = Scenario.from_document({"version": 1, "model": MODEL, "settings": settings})
-    adapters = Adapters.seeded(model_config(scenario), ranks)
+    adapters = Adapters.seeded(scenario.config(), ranks)
     return Sequences(scenario, adapters, backend=backend, **{"capacity": 64, "page": 16} | options)
 
 

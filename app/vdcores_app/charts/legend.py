@@ -36,7 +36,7 @@ CAUSES = {
     Cause.LAUNCH: Entry("a launch", "#d9669f"),
 }
 BUSY = Entry("busy", LANES[Lane.COMPUTE].colour)
-FINISHED = Entry("finished", "rgba(135, 145, 161, 0.25)")
+FINISHED = Entry("idle, no work left", "rgba(135, 145, 161, 0.25)")
 
 OPERATOR_COLOURS = (
     "#3f7fe0", "#22a884", "#9a6ee0", "#3bb7dc", "#7fb541", "#d06cc0",

@@ -17,6 +17,9 @@ from vdcores_app.charts.legend import NEUTRAL
 
 FAULT = "#d13438"
 MOST_NODES = 300  # the browser lays the picture out, and takes too long beyond this
+MOST_EDGES = 500
+_MOST_CURVED = 150  # edges: 300 long ones take ten seconds to lay out with care
+_ROUGH = {"nslimit": "1", "mclimit": "0.2", "splines": "line"}
 _MOST_ABREAST = 4  # unconnected parts
 
 
@@ -70,6 +73,8 @@ def picture(network: nx.DiGraph, colours: Mapping[str, str]) -> graphviz.Digraph
         node_attr={"shape": "box", "style": "rounded", "color": NEUTRAL, "height": "0.4", **font},
         edge_attr={"color": NEUTRAL, "arrowsize": "0.6", **font},
     )
+    if network.number_of_edges() > _MOST_CURVED:
+        dot.graph_attr |= _ROUGH
     if nx.number_weakly_connected_components(network) > _MOST_ABREAST and not network.graph.get("frames"):
         dot.attr(pack="16", packmode=f"array_it{_MOST_ABREAST}")  # in one row they would be too small to read
     ids = {name: f"n{index}" for index, name in enumerate(network)}  # names are never DOT identifiers

@@ -4,7 +4,7 @@ import gc
 
 import typer
 
-from vdcores_app.cli import calibrate, check, compare, doctor, export, generate, run, sweep, ui
+from vdcores_app.cli import calibrate, check, compare, doctor, export, generate, play, run, sweep, ui
 
 # Between collections. With Python's 700, the collector takes half the time of reading a large graph.
 YOUNG_OBJECTS = 20_000
@@ -21,6 +21,7 @@ for command in (
     ui.ui,
     check.check,
     run.run,
+    play.play,
     generate.generate,
     sweep.sweep,
     compare.compare,

@@ -21,7 +21,7 @@ class Backend(StrEnum):
 
 FILE_HELP = (
     "A built-in scenario's name, a scenario file, a model's config.json or folder, "
-    "or a graph in DOT, GraphML, node-link JSON or CSV."
+    "an ONNX model, or a graph in DOT, GraphML, node-link JSON or CSV."
 )
 File = Annotated[str, typer.Argument(metavar="FILE", help=FILE_HELP)]
 BackendOption = Annotated[Backend, typer.Option(help="auto takes cuda where a suitable GPU is, else sim.")]
@@ -44,18 +44,16 @@ def overrides(sets: list[str] | None) -> dict[str, str]:
 
 def load_scenario(file: str, sets: list[str] | None) -> "Scenario":
     from vdcores.formats.foreign.attributes import with_hints
-    from vdcores.formats.load import load, split_mapping
-    from vdcores.policy import from_command_line
+    from vdcores.formats.load import load_with
 
-    mapping, settings = split_mapping(overrides(sets))
-    scenario = load(file, mapping)
+    scenario = load_with(file, overrides(sets))
     if scenario.ignored:
         typer.echo(
             f"note: {file}: ignored {with_hints(scenario.ignored)}; "
             "to use an attribute of the nodes, add --set map.ATTRIBUTE=bytes, flops, duration_us, op, ...",
             err=True,
         )
-    return scenario.with_settings(from_command_line(settings))
+    return scenario
 
 
 def check_output(path: Path, what: str, suffix: str) -> None:

@@ -20,7 +20,7 @@ def ui(
         int | None, typer.Option(min=1, max=65535, metavar="N", help="The first free from 8501 by default.")
     ] = None,
     models: Annotated[
-        str | None, typer.Option(metavar="DIR", help="The model folders in DIR can be picked on the page.")
+        str | None, typer.Option(metavar="DIR", help="The page offers the models and PEFT adapters in DIR.")
     ] = None,
     browser: Annotated[bool, typer.Option(help="Open the page in a browser.")] = True,
     token: Annotated[bool, typer.Option(help="Admit only the holder of the printed link.")] = True,
@@ -48,7 +48,7 @@ def ui(
 
 
 def _check_models(launch: Launch) -> None:
-    if launch.models is not None and not launch.model_folders():
+    if launch.models is not None and not (launch.model_folders() or launch.adapter_folders()):
         raise InputError(
             f"--models {launch.models}: no folder there has a config.json; "
             "give the one that holds your models' folders"

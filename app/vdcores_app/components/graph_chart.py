@@ -3,9 +3,7 @@
 import graphviz
 import streamlit as st
 
-MOST_EDGES = 500
-_MOST_CURVED = 150  # 300 long edges take ten seconds to lay out with care
-_ROUGH = {"nslimit": "1", "mclimit": "0.2", "splines": "line"}
+from vdcores_app.charts.operators import MOST_EDGES
 
 
 def graph_chart(dot: graphviz.Digraph, key: str | None = None) -> None:
@@ -13,6 +11,4 @@ def graph_chart(dot: graphviz.Digraph, key: str | None = None) -> None:
     if edges > MOST_EDGES:
         st.info(f"It has {edges:,} edges. Up to {MOST_EDGES} are drawn; a DOT export holds them all.")
         return
-    if edges > _MOST_CURVED:
-        dot.graph_attr |= _ROUGH
     st.container(key=key, horizontal_alignment="center").graphviz_chart(dot)

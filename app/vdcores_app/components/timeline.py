@@ -5,13 +5,29 @@ from collections.abc import Callable, Mapping, Sequence
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from vdcores_app import figures
+from vdcores_app import figures, shelf
 from vdcores_app.charts.legend import CAUSES, LANES
 from vdcores_app.components.gantt.component import Panel, deliver, gantt, reported
 from vdcores_app.components.gantt.state import ChartState
 from vdcores_app.components.text import facts
+from vdcores_app.view import RunView
 
 Export = Callable[[tuple[int, int] | None, list[int]], None]  # takes the window and the SMs on screen
+
+
+def titled(view: RunView, name: str) -> Panel:
+    summary = view.run.summary
+    facts = [
+        shelf.name(view),
+        figures.unusual(view.run.settings),
+        f"{summary.bandwidth_gb_s:,.0f} GB/s",
+        f"{summary.overlap:.0%} overlap",
+        figures.provenance(summary),
+        *figures.notes(summary),
+    ]
+    return Panel(
+        view, f"{name.capitalize()}: {figures.duration(summary.latency_us)}", " · ".join(filter(None, facts))
+    )
 
 
 def timeline(

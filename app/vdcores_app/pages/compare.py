@@ -9,11 +9,10 @@ from vdcores.history import History, Record
 from vdcores_app import figures, shelf
 from vdcores_app.components.differences import differences
 from vdcores_app.components.downloads import comparison_downloads
-from vdcores_app.components.gantt.component import Panel
 from vdcores_app.components.gantt.state import ChartState
 from vdcores_app.components.overview import badges
 from vdcores_app.components.text import plain
-from vdcores_app.components.timeline import timeline
+from vdcores_app.components.timeline import timeline, titled
 from vdcores_app.session import Session
 from vdcores_app.view import RunView
 
@@ -44,7 +43,7 @@ def compare_page() -> None:
         with pickers:
             _pickers(session)
     link = {} if opening else {"a": a.key, "b": b.key}
-    panels = [_panel(view, name) for view, name in zip((a, b), names, strict=True)]
+    panels = [titled(view, name) for view, name in zip((a, b), names, strict=True)]
     export = partial(comparison_downloads, a.run, b.run)
     timeline(panels, ChartState(sms="1"), link, export, header.container(width="content"))
     if opening:
@@ -56,31 +55,17 @@ def compare_page() -> None:
 
 
 def _names(a: RunView, b: RunView) -> tuple[str, str]:
-    """Their modes, if nothing else sets them apart."""
+    """Their modes or their balances, if nothing else sets them apart."""
     first, second = a.run.settings, b.run.settings
     changed = {key for key in first | second if first.get(key) != second.get(key)}
-    if changed == {"mode"} and a.run.summary.scenario == b.run.summary.scenario:
-        return str(first.get("mode")), str(second.get("mode"))
+    if changed in ({"mode"}, {"balance"}) and a.run.summary.scenario == b.run.summary.scenario:
+        key = changed.pop()
+        return str(first.get(key)), str(second.get(key))
     return "A", "B"
 
 
 def _headline(a: RunView, b: RunView, names: tuple[str, str]) -> str:
     return figures.gain(a.run.summary, b.run.summary, names[0], names[1].capitalize()).removesuffix(".")
-
-
-def _panel(view: RunView, name: str) -> Panel:
-    summary = view.run.summary
-    facts = [
-        shelf.name(view),
-        figures.unusual(view.run.settings),
-        f"{summary.bandwidth_gb_s:,.0f} GB/s",
-        f"{summary.overlap:.0%} overlap",
-        figures.provenance(summary),
-        *figures.notes(summary),
-    ]
-    return Panel(
-        view, f"{name.capitalize()}: {figures.duration(summary.latency_us)}", " · ".join(filter(None, facts))
-    )
 
 
 def _pickers(session: Session) -> None:

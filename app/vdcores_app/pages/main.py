@@ -11,6 +11,7 @@ from vdcores_app.pages.compare import compare_page
 from vdcores_app.pages.history import history_page
 from vdcores_app.pages.imports import import_page
 from vdcores_app.pages.run import follow_link, run_page
+from vdcores_app.pages.steps import steps_page
 from vdcores_app.pages.sweep import sweep_page
 from vdcores_app.session import Session
 
@@ -25,6 +26,7 @@ st.html(_STYLE)
 pages = {
     "compare": st.Page(compare_page, title="Compare", default=True),
     "run": st.Page(run_page, title="Timeline", url_path="run"),
+    "steps": st.Page(steps_page, title="Steps", url_path="steps"),
     "assemble": st.Page(assemble_page, title="Assemble", url_path="assemble"),
     "import": st.Page(import_page, title="Import", url_path="import"),
     "sweep": st.Page(sweep_page, title="Sweep", url_path="sweep"),

@@ -23,6 +23,8 @@ _FIRST_VALUES = {
     "granularity": ["4KB", "8KB", "16KB", "32KB"],
     "in_flight": ["16KB", "32KB", "64KB"],
     "buffer": ["64KB", "128KB", "192KB"],
+    "prefetch": ["0", "64KB", "256KB"],
+    "shared_memory": ["99KB", "163KB", "auto"],
     "batch": ["1", "2", "4", "8"],
     "context": ["128", "1024", "4096"],
     "sms": ["33", "66", "132"],

@@ -15,7 +15,6 @@ from vdcores_app.report.page import Block, Picture
 from vdcores_app.report.repeat import is_rebuildable
 
 _TITLE = "The graph"
-_MOST_EDGES = 1_000  # beyond this the layout is slow, and the picture is a tangle
 _HALF_PAGE_POINTS = 640  # a wider graph would shrink too much beside a table
 _GRAPHVIZ = threading.Lock()  # it keeps its state in globals
 
@@ -32,10 +31,10 @@ def graph_picture(run: Run, colours: Mapping[str, str]) -> Block:
         return Block(_TITLE, note=f"The graph of this run cannot be rebuilt: {error}", half=True)
     notes = ", ".join(figures.notes(run.summary))
     nodes, edges = network.number_of_nodes(), network.number_of_edges()
-    if nodes > operators.MOST_NODES or edges > _MOST_EDGES:
+    if nodes > operators.MOST_NODES or edges > operators.MOST_EDGES:
         note = (
             f"It has {nodes:,} nodes and {edges:,} edges, and up to {operators.MOST_NODES} and "
-            f"{_MOST_EDGES:,} are drawn. An export as .dot holds them all."
+            f"{operators.MOST_EDGES} are drawn. An export as .dot holds them all."
         )
         return Block(_TITLE, notes, note, half=True)
     with _GRAPHVIZ:

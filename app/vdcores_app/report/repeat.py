@@ -6,10 +6,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from vdcores.analysis.run import Run, flat_settings
-from vdcores.formats.load import builtin_names, load
-from vdcores.formats.scenario import FORMS
+from vdcores.errors import InputError
+from vdcores.formats.load import ADAPTER, builtin_names, load
+from vdcores.formats.onnx_import import ONNX_SUFFIX
+from vdcores.formats.scenario import FORMS, ONNX_PREFIX, ScenarioFile
 from vdcores.settings import Settings
 from vdcores.sweep import Sweep
+from vdcores.validation import validated
 from vdcores_app import figures
 from vdcores_app.report.formats import file_name
 from vdcores_app.report.page import Commands
@@ -47,14 +50,33 @@ class _Script:
         if builtin and _without_settings(builtin) == _without_settings(document):
             return [name, *_sets(flat_settings(builtin), flat_settings(document))]
         usual = flat_settings({"settings": Settings().model_dump(mode="json")})
-        file = self._folder(name) if document.get("checkpoint") else self._attach(name, document)
-        return [file, *_sets(usual, flat_settings(document))]
+        if not (checkpoint := str(document.get("checkpoint") or "")):
+            file = self._attach(name, document)
+        elif checkpoint.startswith(ONNX_PREFIX):
+            file = self._stand_in("the ONNX file", name, ONNX_SUFFIX)
+        else:
+            file = self._stand_in("the model's folder", name)
+        return [file, *_sets(usual, flat_settings(document) | self._adapters(document))]
 
-    def _folder(self, title: str) -> str:
+    def _adapters(self, document: Mapping[str, Any]) -> dict[str, object]:
+        """As `--set` takes them, where the scenario's file does not hold them."""
+        try:
+            file = validated(ScenarioFile, document) if "adapters" in document else None
+        except InputError:  # a saved run may hold anything
+            return {}
+        sets: dict[str, object] = {"mix": file.mix} if file and file.checkpoint else {}
+        for name, spec in file.adapters.items() if file else ():
+            if spec.checkpoint:
+                sets[ADAPTER + name] = self._stand_in("the PEFT folder", name)
+            elif document.get("checkpoint"):
+                sets[ADAPTER + name] = spec.rank
+        return sets
+
+    def _stand_in(self, what: str, title: str, suffix: str = "") -> str:
         """Not the bare name, which may be that of a built-in scenario with seeded weights."""
-        folder = f"path/to/{file_name(title, '')}"
-        self.notes.append(f"Put the model's folder in place of {folder}: its weights are not in this report.")
-        return folder
+        path = f"path/to/{file_name(title, suffix)}"
+        self.notes.append(f"Put {what} in place of {path}: its weights are not in this report.")
+        return path
 
     def _attach(self, title: str, document: Mapping[str, Any]) -> str:
         name, content = file_name(title, ".json"), json.dumps(_without_settings(document)).encode()

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from vdcores.analysis.attention import attending, attention_us
 from vdcores.analysis.breakdown import Breakdown
 from vdcores.analysis.profile import Lane
 from vdcores.analysis.symptoms import Symptoms
@@ -12,6 +13,7 @@ _SMALL_TILE = 8 * _KB  # below this, a tile's fixed costs show
 _LARGE_TILE = 32 * _KB
 _FULL_STREAM = 32 * _KB  # in flight on every SM, to keep device memory busy
 _LONG_QUEUE = 96 * _KB  # in flight
+_LONG_CONTEXT = 192 * _KB  # of one head's cache; less is not shared out
 _UNEVEN = 0.3  # less than this, most graphs have under any placement
 _DEEP_RING = 128 * _KB  # beyond this, `auto` has few more slots to give
 
@@ -25,7 +27,7 @@ class Remedy(NamedTuple):
 
 def remedies(breakdown: Breakdown, seen: Symptoms) -> Iterator[Remedy]:
     """Those that the run's settings leave open, however little there is to win."""
-    for group in (_decoupling, _stream, _tiles, _tasks):
+    for group in (_decoupling, _stream, _tiles, _tasks, _attention):
         yield from group(breakdown, seen)
 
 
@@ -59,6 +61,9 @@ def _stream(breakdown: Breakdown, seen: Symptoms) -> Iterator[Remedy]:
     if _below(settings.get("buffer"), _DEEP_RING):
         starved = seen.slow_stream * _below(settings.get("buffer"), _FULL_STREAM)
         yield Remedy("buffer", "auto", seen.out_of_slots + starved, "too few slots cost {} of the time")
+    elif _above(settings.get("shared_memory"), 0) and _below(summary.resolved.get("buffer"), _DEEP_RING):
+        why = "it leaves room for few slots, which costs {} of the time"
+        yield Remedy("shared_memory", "auto", seen.out_of_slots + seen.slow_stream, why)
     if _below(settings.get("sms"), summary.gpu_sms * 3 // 4) and _can_spread(breakdown):
         why = "more SMs would share the {} of the time that goes to slow loading and to computing"
         yield Remedy("sms", "auto", seen.slow_stream + seen.computing, why)
@@ -97,6 +102,17 @@ def _tasks(breakdown: Breakdown, seen: Symptoms) -> Iterator[Remedy]:
         polling = seen.hand_overs * (settings["compression"] == "none")
         why = "more instructions are fetched and more signals polled, within {} of the time"
         yield Remedy("compression", "loops", seen.dispatch + seen.slow_stream + polling, why)
+
+
+def _attention(breakdown: Breakdown, seen: Symptoms) -> Iterator[Remedy]:
+    run = breakdown.run
+    if run.settings.get("balance") != "static":
+        return
+    spans = attending(run.trace)
+    if ((spans["tile"] + 1) * spans["bytes"] > _LONG_CONTEXT).any():
+        times = attention_us(run.trace)
+        why = "SMs stand idle while a few attend to the longest contexts, for {} of the time"
+        yield Remedy("balance", "dynamic", (times.max() - times.mean()) / run.summary.traced_latency_us, why)
 
 
 def _can_spread(breakdown: Breakdown) -> bool:

@@ -1,7 +1,7 @@
 """What a scenario may say of a model's batch: its adapters, its cache, and the steps that follow."""
 
 from collections.abc import Sequence
-from typing import Annotated, Self, TypeVar
+from typing import Annotated, NamedTuple, Self, TypeVar
 
 from pydantic import AfterValidator, Field, model_validator
 from pydantic.json_schema import SkipJsonSchema
@@ -55,6 +55,13 @@ class StepSpec(Record):
         if self.context and "grow" in self.model_fields_set:
             raise ValueError("context and grow both set the lengths; give one of them")
         return self
+
+
+class Batch(NamedTuple):
+    """Each sequence's length in one step, which is 0 for an idle row, and its adapter."""
+
+    lengths: tuple[int, ...]
+    mix: tuple[str, ...]
 
 
 def for_each(values: Sequence[Value], batch: int) -> tuple[Value, ...]:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from itertools import count
 from pathlib import Path, PurePath
 from typing import TypeVar
 
@@ -17,8 +18,11 @@ from vdcores.formats.profiler import is_trace
 from vdcores.formats.scenario import FORMS, Scenario
 from vdcores.formats.source import Source, check_length, read_bytes
 from vdcores.gpus import PROFILES
+from vdcores.models.adapters import Adapter, SeededAdapter
 from vdcores.models.folder import CONFIG_FILE, ModelFolder
+from vdcores.models.peft_folder import PeftAdapter
 from vdcores.paths import data_folder
+from vdcores.policy import from_command_line
 from vdcores.validation import suggestion
 
 Value = TypeVar("Value")
@@ -31,7 +35,7 @@ _GRAPH_READERS = {
     ".tsv": read_table,
 }
 SUFFIXES = (".yaml", ".yml", ".json", ONNX_SUFFIX, *_GRAPH_READERS)
-_MAP = "map."
+_MAP, ADAPTER = "map.", "adapter."
 
 
 def builtin_names() -> list[str]:
@@ -56,6 +60,29 @@ def load(file: str | Path, mapping: Mapping[str, str] | None = None) -> Scenario
     if path.suffix.lower() == ONNX_SUFFIX:
         return _scenario(read_onnx(read_bytes(path, MAX_ONNX_BYTES), str(path), path.parent), name, mapping)
     return _scenario(read(read_bytes(path), str(path)), name, mapping)
+
+
+def load_with(file: str | Path, overrides: Mapping[str, object]) -> Scenario:
+    """`load`, with `--set` options. These come from the shell, so they may name code and folders."""
+    mapping, settings = split_mapping(overrides)
+    scenario = load(file, mapping)
+    given = {
+        key.removeprefix(ADAPTER): str(settings.pop(key)) for key in overrides if key.startswith(ADAPTER)
+    }
+    if given:
+        seeds = count(len(scenario.adapters.named) + 1)
+        scenario = scenario.with_adapters(
+            {n: _adapter(scenario, text, next(seeds)) for n, text in given.items()}
+        )
+    if "mix" in settings:
+        scenario = scenario.with_keys(mix=[name.strip() for name in str(settings.pop("mix")).split(",")])
+    return scenario.with_settings(from_command_line(settings))
+
+
+def _adapter(scenario: Scenario, rank_or_folder: str, seed: int) -> Adapter:
+    if rank_or_folder.isdecimal():
+        return SeededAdapter(scenario.config(), int(rank_or_folder), seed)
+    return PeftAdapter(rank_or_folder, scenario.config())
 
 
 def parse(data: bytes, filename: str, mapping: Mapping[str, str] | None = None) -> Scenario:

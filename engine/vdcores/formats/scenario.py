@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import cycle, islice
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 from pydantic import Field, JsonValue, model_validator
 from pydantic.json_schema import SkipJsonSchema
@@ -18,6 +18,7 @@ from vdcores.formats.batch_schema import (
     NONE,
     AdapterName,
     AdapterSpec,
+    Batch,
     Mix,
     PagingSpec,
     StepSpec,
@@ -38,6 +39,7 @@ from vdcores.models.decoder import decoder
 from vdcores.models.folder import ModelFolder
 from vdcores.models.paging import Paging
 from vdcores.models.peft_folder import PeftAdapter, adapter_fingerprint
+from vdcores.ops import Attention
 from vdcores.settings import Settings
 from vdcores.validation import Place, PlacedError, Record, Whole, validated, within
 
@@ -80,13 +82,6 @@ class ScenarioFile(Record):
         for key in self.model_fields_set.intersection(_OF_A_MODEL) if self.model is None else ():
             raise PlacedError((key,), "only goes with `model`; leave it out")
         return self
-
-
-class Batch(NamedTuple):
-    """Each sequence's length in one step, which is 0 for an idle row, and its adapter."""
-
-    lengths: tuple[int, ...]
-    mix: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -145,7 +140,9 @@ class Scenario:
 
     def weights(self) -> Weights:
         if self.lacks_weights:
-            raise InputError(f"{self.name} was run with weights that are not here; {self.weights_mend}")
+            raise InputError(
+                f"{self.name} was run with weights from files, and they are not here; {self.weights_mend}"
+            )
         base = self._folder.checkpoint(decoder(self.config(), [1])) if self._folder else SeededWeights()
         return self.adapters.over(base)
 
@@ -190,13 +187,16 @@ class Scenario:
         return Adapters(named)
 
     def with_adapters(self, adapters: Mapping[str, Adapter]) -> Self:
-        """These in place of its own, taken in turn. It keeps no later steps, as they name the old ones."""
-        specs = {name: _described(adapter) for name, adapter in adapters.items()}
-        held = {name: adapter for name, adapter in adapters.items() if specs[name].checkpoint}
-        return replace(self, _held_adapters=held).with_keys(adapters=specs, mix=None, steps=None)
+        """With these as well. One takes the place of any that has its name."""
+        specs = self._file.adapters | {name: _described(adapter) for name, adapter in adapters.items()}
+        held = {
+            n: adapter for n, adapter in {**self._held_adapters, **adapters}.items() if specs[n].checkpoint
+        }
+        return replace(self, _held_adapters=held).with_keys(adapters=specs)
 
     def with_keys(self, **keys: object) -> Self:
         """With other `adapters`, `mix`, `cache` or `steps`, as a file has them. None leaves one out."""
+        self.config()
         written = {key: getattr(self._file, key) for key in self._file.model_fields_set}
         scenario = replace(self, _file=validated(ScenarioFile, written | keys))
         scenario._check_adapters()
@@ -209,6 +209,10 @@ class Scenario:
             return tuple(islice(cycle(self._file.adapters or [NONE]), self.settings.batch))
         with within("mix"):
             return for_each(self._file.mix, self.settings.batch)
+
+    @property
+    def has_steps(self) -> bool:
+        return bool(self._file.steps)
 
     def steps(self) -> list[Batch]:
         """The first is the scenario's own."""
@@ -226,17 +230,15 @@ class Scenario:
         (lengths, mix), *later = steps
         mixed = bool(self._file.adapters)
         written = [{"context": step.lengths} | ({"mix": step.mix} if mixed else {}) for step in later]
-        scenario = replace(
-            self,
-            settings=self.settings.updated({"context": [n or 1 for n in lengths], "batch": len(lengths)}),
-        )
+        context = [length or 1 for length in (lengths if len(set(lengths)) > 1 else lengths[:1])]
+        scenario = self.with_settings({"context": context, "batch": len(lengths)})
         return scenario.with_keys(mix=mix if mixed else None, steps=written or None)
 
     @property
-    def paging(self) -> Paging:
+    def cache(self) -> PagingSpec:
         """With room for its own step."""
-        cache = self._file.cache
-        return Paging.of(self.settings.batch, max(cache.capacity, *self.settings.lengths), cache.page)
+        capacity = max(self._file.cache.capacity, *self.settings.lengths)
+        return PagingSpec(capacity=capacity, page=self._file.cache.page)
 
     @property
     def inapplicable(self) -> set[str]:
@@ -245,7 +247,16 @@ class Scenario:
 
     @property
     def why_inapplicable(self) -> dict[str, str]:
-        return {} if self._file.model is not None else self._built[1]
+        if self.is_model:
+            return {}
+        graph = self.graph()
+        attends = isinstance(graph, Graph) and any(isinstance(node.op, Attention) for node in graph.nodes)
+        return self._refused | ({} if attends else {"balance": "this graph has no attention"})
+
+    @property
+    def _refused(self) -> dict[str, str]:
+        """Those of them that a file may not change."""
+        return {} if self.is_model else self._built[1]
 
     def document(self) -> dict[str, Any]:
         """As JSON data, with the settings in force. A folder's weights leave a fingerprint, never a path."""
@@ -254,7 +265,7 @@ class Scenario:
             "version": VERSION,
             "name": self.name,
             "description": self.description,
-            "settings": self.settings.model_dump(mode="json", exclude=self.inapplicable),
+            "settings": self.settings.model_dump(mode="json", exclude=set(self._refused)),
             **self._file.model_dump(mode="json", include=set(FORMS), exclude_unset=True),
             **{key: value for key, value in of_a_model.items() if value},
             **self._file.model_dump(include={"checkpoint"}, exclude_none=True),
@@ -289,7 +300,8 @@ class Scenario:
                 return graph, unused_settings(graph)
             if self._file.graph is None:
                 chosen = [None if name == NONE else name for name in self.mix]
-                return decoder(self.config(), self.settings.lengths, self.paging, self.adapters, chosen), {}
+                paging = Paging.of(self.settings.batch, self.cache.capacity, self.cache.page)
+                return decoder(self.config(), self.settings.lengths, paging, self.adapters, chosen), {}
             with within("graph"):
                 reader = GraphReader(self._file.graph, self.settings)
             fixed = {"batch", "context"} - reader.follows
@@ -315,7 +327,7 @@ class Scenario:
                     adapters.slot(name)
 
     def _check_settings(self, source: Source) -> None:
-        for key, why in sorted(self.why_inapplicable.items(), reverse=True):
+        for key, why in sorted(self._refused.items(), reverse=True):
             if getattr(self.settings, key) != Settings.model_fields[key].default:
                 with source.blamed():
                     raise PlacedError(("settings", key), f"cannot apply, as {why}; leave it out")

@@ -11,8 +11,8 @@ import numpy as np
 from vdcores.analysis.run import Run
 from vdcores.backends import choose_backend, open_machine
 from vdcores.errors import InputError
-from vdcores.formats.batch_schema import NONE
-from vdcores.formats.scenario import Batch, Scenario
+from vdcores.formats.batch_schema import NONE, Batch
+from vdcores.formats.scenario import Scenario
 from vdcores.generation.prompts import PromptReader
 from vdcores.graph.tensor import Array
 from vdcores.models.adapters import Adapters
@@ -34,10 +34,6 @@ class State:
     token: int
     adapter: str | None
     pages: tuple[int, ...] = ()
-
-
-def model_config(scenario: Scenario) -> ModelConfig:
-    return scenario.config()
 
 
 class Sequences:
@@ -226,14 +222,14 @@ def _paging(
 ) -> Paging:
     """By default the longest context can grow by a page, and every sequence can be that long."""
     if capacity is None:
-        longest = scenario.paging.capacity
+        longest = scenario.cache.capacity
         most = min(config.max_position_embeddings, config.window or MAX_CONTEXT, MAX_CONTEXT)
         capacity = max(longest, min(longest + PAGE, most))
     if not 1 <= capacity <= MAX_CONTEXT:
         raise InputError(f"capacity is {capacity}, but must be from 1 to {MAX_CONTEXT}")
     if pool is not None and pool < scenario.settings.batch:
         raise InputError(f"pool is {pool}, but needs at least one page for each sequence of the batch")
-    paging = Paging.of(scenario.settings.batch, capacity, page)
+    paging = Paging.of(scenario.settings.batch, capacity, scenario.cache.page if page is None else page)
     return replace(paging, pool=min(pool or paging.pool, paging.pool) + 1)
 
 

@@ -1,12 +1,13 @@
 """Running a sweep's points in this process."""
 
+import platform
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from vdcores import runner
 from vdcores.analysis.run import Backend, Run
-from vdcores.backends import open_machine
+from vdcores.backends.cuda.device import describe
 from vdcores.backends.machine import Machine
 from vdcores.errors import InputError, RunError
 from vdcores.formats.scenario import Scenario
@@ -30,17 +31,16 @@ class Bench:
         self.machine: Machine | None = None
 
     def store(self, folder: Path, traces: bool) -> Store:
-        return Store(folder, self.backend, self.device, traces)
+        measured = self.backend == "cuda"
+        card = [platform.node(), self.device, describe(self.device).model_dump()] if measured else None
+        return Store(folder, card, traces)
 
     def outcomes(self, jobs: Iterable[Job]) -> Iterator[tuple[Job, Outcome]]:
         return ((job, self.run(job.scenario)) for job in jobs)
 
     def run(self, scenario: Scenario) -> Outcome:
         try:
-            workload = scenario.graph(), scenario.weights(), scenario.settings
-            self.machine = open_machine(
-                *workload, self.backend, self.device, reuse=self.machine, timing_only=True
-            )
+            self.machine = runner.open_for(scenario, self.backend, False, self.device, reuse=self.machine)
             return runner.run_on(self.machine, scenario, self.backend, False, self.device)
         except (InputError, RunError) as error:
             return type(error)(*error.args)  # a copy, whose traceback holds no memory

@@ -51,7 +51,8 @@ class Cluster:
         self.backend = self.kind.backend
 
     def store(self, folder: Path, traces: bool) -> store.Store:
-        return _ClusterStore(folder, traces, self.kind.card)
+        """A result belongs to the workers' kind of card, wherever they run."""
+        return store.Store(folder, self.kind.card, traces)
 
     def outcomes(self, jobs: Iterable[Job]) -> Iterator[tuple[Job, Outcome]]:
         """As they end. Dask gives a dead worker's point to another, and the scenario travels once to each."""
@@ -94,14 +95,6 @@ class Cluster:
                     f"the cluster has had no worker for {NO_WORKER_S} s; start one, and run the sweep again"
                 )
             time.sleep(_POLL_S)
-
-
-class _ClusterStore(store.Store):
-    """This machine may have no GPU. A result belongs to the workers' kind of card, wherever they run."""
-
-    def __init__(self, folder: Path, traces: bool, card: dict[str, Any] | None) -> None:
-        super().__init__(folder, "sim", 0, traces)
-        self._card = [card] if card else None
 
 
 @contextmanager

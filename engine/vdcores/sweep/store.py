@@ -5,7 +5,6 @@ So an interrupted write loses only its own point, and a result from other condit
 
 import hashlib
 import json
-import platform
 import tempfile
 import uuid
 from collections.abc import Mapping
@@ -17,8 +16,7 @@ from platformdirs import user_cache_path
 
 import vdcores
 from vdcores import runner
-from vdcores.analysis.run import Backend, Run, Summary
-from vdcores.backends.cuda.device import describe
+from vdcores.analysis.run import Run, Summary
 from vdcores.errors import InputError
 from vdcores.formats.atomic import remove_leftovers, replacing
 from vdcores.formats.scenario import Scenario
@@ -54,9 +52,9 @@ class Entry:
 
 
 class Store:
-    def __init__(self, folder: Path, backend: Backend, device: int, traces: bool) -> None:
-        self.folder, self._traces = folder, traces
-        self._card = [platform.node(), device, describe(device).model_dump()] if backend == "cuda" else None
+    def __init__(self, folder: Path, card: object | None, traces: bool) -> None:
+        """`card` is JSON data that tells the GPU from others, or None for the simulator."""
+        self.folder, self._card, self._traces = folder, card, traces
         try:
             folder.mkdir(parents=True, exist_ok=True)
             tempfile.TemporaryFile(dir=folder).close()

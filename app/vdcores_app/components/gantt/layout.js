@@ -39,9 +39,10 @@ function layOut(trace, options, guest) {
   }
   const chosen = smsShown(trace, options);
   const sms = [...new Set([...chosen, guest ?? chosen[0]])];
-  const lanes = [TILES, OPERANDS, COMPUTE, ...(options.overlap ? [OVERLAP] : []), STORE];
+  const computing = [COMPUTE, ...(options.overlap ? [OVERLAP] : [])];
+  const lanes = options.group === "compute" ? computing : [TILES, OPERANDS, ...computing, STORE];
   const arrange = chosen.length <= LARGE_UP_TO ? layOutLarge : layOutThin;
-  arrange(trace, sms, lanes, options.group === "kind", heading, add);
+  arrange(trace, sms, lanes, options.group !== "sm", heading, add);
   return layout;
 }
 

@@ -28,7 +28,7 @@ class ChartState(BaseModel):
     window: Nanoseconds | None = None  # None for the whole run
     sms: Literal["1", "3", "8", "all"] = "3"
     first_sm: Whole = 0
-    group: Literal["sm", "kind"] = "sm"
+    group: Literal["sm", "kind", "compute"] = "sm"
     colour: Literal["operator", "kind", "cause"] = "operator"
     overlap: bool = False
     path: bool = False
