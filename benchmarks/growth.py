@@ -10,7 +10,6 @@ from benchmarks.common import MODELS, print_table, save
 from benchmarks.gpu import latencies_us
 from vdcores.backends.cuda import floor
 from vdcores.formats.load import load
-from vdcores.generation.sequences import model_config
 
 BATCHES, CONTEXTS = (2, 4, 8, 16), (1024, 8192, 32_768)
 CHANGES = ("", *(f"batch={n}" for n in BATCHES), *(f"context={n}" for n in CONTEXTS))
@@ -19,7 +18,7 @@ _BASE_CONTEXT = 128
 
 def streaming_us(name: str, context: int) -> float:
     """To read the keys and values that this context adds."""
-    config = model_config(load(name))
+    config = load(name).config()
     position_bytes = 2 * 2 * config.kv_heads * config.head_size * config.num_hidden_layers
     return (context - _BASE_CONTEXT) * position_bytes / floor.read_bandwidth(0) / 1e3
 

@@ -80,7 +80,7 @@ def values_checked(summary: Summary) -> str | None:
 def headline(summary: Summary) -> list[Figure]:
     timing = summary.timing
     repeats = f" {summary.repeats} times" if summary.repeats else ""
-    spread = summary.latency_spread_us
+    spread, arithmetic = summary.latency_spread_us, "arithmetic, " * (summary.floor_of == "arithmetic")
     return [
         Figure(
             "Latency",
@@ -91,7 +91,7 @@ def headline(summary: Summary) -> list[Figure]:
         Figure(
             "Floor",
             duration(summary.floor_us),
-            f"{timing}, {summary.floor_us / summary.latency_us:.0%} of latency",
+            f"{timing}, {arithmetic}{summary.floor_us / summary.latency_us:.0%} of latency",
             "The least time possible: the bytes that the step cannot avoid moving at the GPU's best "
             "bandwidth, or its arithmetic at peak if that takes longer.",
         ),

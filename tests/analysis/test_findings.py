@@ -40,6 +40,8 @@ def test_odd_settings_in_a_file_give_no_advice():
         ("decoder-layers", "buffer", "34KB"),
         ("decoder-layers", "sms", "16"),
         ("decoder-layers", "shared_memory", "48KB"),
+        ("decoder-layers", "prefetch", "0"),
+        ("decoder-layers", "copies", "cp.async"),
         ("uneven-contexts", "balance", "static"),
         ("mlp", "granularity", "2KB"),
         ("mlp", "granularity.down", "2KB"),

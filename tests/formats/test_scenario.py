@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from vdcores import runner
 from vdcores.errors import InputError
 from vdcores.formats.load import builtin_names, load, parse
 from vdcores.formats.scenario import Scenario
@@ -102,3 +103,19 @@ def test_balance_is_of_no_use_without_attention_but_may_be_set():
     scenario = load("mlp").with_settings({"balance": "static"})
     assert "no attention" in scenario.why_inapplicable["balance"]
     assert Scenario.from_document(scenario.document()).settings.balance == "static"
+
+
+def test_a_graph_routes_to_experts_and_adapters(backend):
+    text = b"""{version: 1, settings: {sms: 4}, graph: {
+      inputs: {x: [2, 64]}, indices: {slot: {values: [1, 0], limit: 2}}, outputs: [adapted],
+      weights: {router: [8, 64], experts: {shape: [256, 64], stacked: 8},
+        a: {shape: [16, 64], stacked: 2}, b: {shape: [64, 8], stacked: 2}},
+      ops: [{name: scores, op: linear, inputs: [x, router], dtype: fp32},
+        {name: picks, op: top_k, inputs: [scores], k: 3},
+        {name: each, op: chosen_linear, inputs: [x, experts, picks]},
+        {name: mixed, op: mix_experts, inputs: [each, scores, picks], normalised: false},
+        {name: thin, op: chosen_linear, inputs: [x, a, slot]},
+        {name: adapted, op: add_low_rank, inputs: [mixed, thin, b, slot]}]}}"""
+    scenario = parse(text, "routed.yaml")
+    assert [node.output.shape for node in scenario.graph().nodes][1:4] == [(2, 3), (6, 32), (2, 32)]
+    assert runner.run(scenario, backend, check=True).summary.max_error < 0.02

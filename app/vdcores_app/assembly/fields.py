@@ -102,6 +102,12 @@ TYPES = {
     "rope": Type("Rotates each head by its angles.", "rotated"),
     "attention": Type("Puts k and v in the cache, and attends up to there.", "attend"),
     "argmax": Type("The column of each row's largest value.", "best"),
+    "top_k": Type("The columns of each row's k largest fp32 scores.", "picks", (Field("k", "Picks", 2),)),
+    "chosen_linear": Type("x times each picked matrix of a stacked weight.", "expert"),
+    "mix_experts": Type("The picks' results, weighted by the softmax of their scores.", "mix"),
+    "add_low_rank": Type(
+        "y, plus a thin activation times the stacked matrix that an index picks.", "adapted"
+    ),
     "repeat": Type(
         "Layers, each of which takes the last one's result.", "layers", (Field("count", "Layers"),)
     ),
@@ -113,19 +119,8 @@ TENSOR_TYPES = {
 OP_TYPES = {
     "micro_ops": ("load", "load_tiles", "linear", "rms_norm", "add", "silu_mul", "copy", "store", SYNTHETIC),
     "graph": (
-        *(
-            "linear",
-            "matmul",
-            "rms_norm",
-            "layer_norm",
-            "silu_mul",
-            "copy",
-            "embedding",
-            "rope",
-            "attention",
-            "softmax",
-        ),
-        *("argmax", *binary.FUNCTIONS, "affine", "clamp", *unary.FUNCTIONS),
+        *("linear", "matmul", "rms_norm", "layer_norm", "silu_mul", "copy", "embedding", "rope"),
+        *("attention", "softmax", "argmax", *binary.FUNCTIONS, "affine", "clamp", *unary.FUNCTIONS),
     ),
 }
 

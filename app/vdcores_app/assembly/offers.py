@@ -13,6 +13,7 @@ _TENSOR_OPERANDS = {
     "table": ("weight", "table"),
     "cache": ("cache",),
     "index": ("index",),
+    "picks": ("index", "top_k"),
     "position": ("index",),
 }
 _PAIR = ("a", "b")  # either may be a weight vector

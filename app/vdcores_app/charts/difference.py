@@ -34,6 +34,6 @@ def changes(table: Mapping[str, Difference], a_name: str, b_name: str) -> go.Fig
     figure.update_traces(
         orientation="h", width=0.7, textposition="outside", cliponaxis=False, hoverinfo="text"
     )
-    reach = 1.25 * max((abs(row.change_us) for row in rows), default=0) or 1
+    reach = 1.6 * max((abs(row.change_us) for row in rows), default=0) or 1
     figure.update_xaxes(range=[-reach, reach], zeroline=True, zerolinecolor=NEUTRAL)
     return name_rows(figure, list(table)[:MOST_ROWS])

@@ -24,6 +24,9 @@ def differences(comparison: Comparison, names: tuple[str, str]) -> None:
         shown = f"top {MOST_ROWS} of {len(table):,}; " if len(table) > MOST_ROWS else ""
         column.markdown(f"**{title}** :gray[({shown}{basis})]")
         column.plotly_chart(changes(table, *names), key=title, config={"displayModeBar": False})
+    st.caption(
+        "These are of the mean SM. A wait counts for the operator that waits, not for the one it awaits."
+    )
     _in_figures(tables | {"The critical path": figures.in_words(comparison.path)}, names, basis)
 
 

@@ -37,7 +37,7 @@ def _space(session: Session, records: list[Record], sweep_bytes: int) -> None:
     unnamed = [record.file_bytes for record in records if not record.name]
     offers = {
         True: (f"the runs with no name ({len(unnamed):,})", sum(unnamed)),
-        False: ("the points of sweeps", sweep_bytes),
+        False: ("the points of sweeps, and played steps", sweep_bytes),
     }
     total = sweep_bytes + sum(record.file_bytes for record in records)
     with st.popover(f"{figures.size(total)} on disk", icon=":material/hard_drive:"):

@@ -64,6 +64,12 @@ def _stream(breakdown: Breakdown, seen: Symptoms) -> Iterator[Remedy]:
     elif _above(settings.get("shared_memory"), 0) and _below(summary.resolved.get("buffer"), _DEEP_RING):
         why = "it leaves room for few slots, which costs {} of the time"
         yield Remedy("shared_memory", "auto", seen.out_of_slots + seen.slow_stream, why)
+    if settings.get("prefetch") == 0 and summary.resolved.get("copies") == "bulk":
+        why = "nothing is fetched into L2 while the slots are full, which is {} of the time"
+        yield Remedy("prefetch", "auto", seen.out_of_slots, why)
+    if settings.get("copies") == "cp.async":
+        why = "a GPU with bulk copies also prefetches while the slots are full, which is {} of the time"
+        yield Remedy("copies", "auto", seen.out_of_slots, why)
     if _below(settings.get("sms"), summary.gpu_sms * 3 // 4) and _can_spread(breakdown):
         why = "more SMs would share the {} of the time that goes to slow loading and to computing"
         yield Remedy("sms", "auto", seen.slow_stream + seen.computing, why)

@@ -22,17 +22,21 @@ Spec = TypeVar("Spec")
 OPERANDS: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(binary.FUNCTIONS, ("a", "b")),
     **dict.fromkeys((*unary.FUNCTIONS, "affine", "clamp", "softmax"), ("x",)),
+    "add_low_rank": ("y", "thin", "weight", "index"),
     "argmax": ("x",),
     "attention": ("q", "k", "v", "cache", "position"),
+    "chosen_linear": ("x", "weight", "picks"),
     "copy": ("x",),
     "embedding": ("table", "index"),
     "layer_norm": ("x", "optional weight", "optional bias"),
     "linear": ("x", "weight", "optional bias"),
     "matmul": ("left matrix", "right matrix"),
+    "mix_experts": ("results", "scores", "picks"),
     "repeat": ("x",),
     "rms_norm": ("x", "weight"),
     "rope": ("x", "angles"),
     "silu_mul": ("gate", "up"),
+    "top_k": ("scores",),
 }
 
 
@@ -85,8 +89,8 @@ class GraphReader:
     def _input(self, name: str, spec: schema.InputSpec) -> Tensor:
         return self._builder.input(name, self._size(spec.shape[0]), spec.shape[1])
 
-    def _weight(self, name: str, spec: schema.WeightSpec) -> Tensor:
-        return self._builder.weight(name, *spec.shape, mean=spec.mean, std=spec.std)
+    def _weight(self, name: str, spec: schema.StackSpec) -> Tensor:
+        return self._builder.weight(name, *spec.shape, mean=spec.mean, std=spec.std, stacked=spec.stacked)
 
     def _cache(self, name: str, spec: schema.CacheSpec) -> Tensor:
         rows, capacity = self._size(spec.rows), self._size(spec.capacity)

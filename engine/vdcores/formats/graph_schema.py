@@ -70,6 +70,10 @@ class WeightSpec(_Shaped):
         return self
 
 
+class StackSpec(WeightSpec):
+    stacked: Width = 1  # matrices, one under the other, for an index or a top_k to choose from
+
+
 class CacheSpec(Record):
     rows: Rows = "batch"
     kv_heads: Annotated[Whole, Field(ge=1, le=1024)]
@@ -113,6 +117,20 @@ class PlainOpSpec(_Step):
     op: Literal["argmax", "attention", "copy", "embedding", "matmul", "rope", "silu_mul", "softmax"]
 
 
+class ChosenSpec(_Step):
+    op: Literal["add_low_rank", "chosen_linear"]
+
+
+class TopKSpec(_Step):
+    op: Literal["top_k"]
+    k: Annotated[Whole, Field(ge=1)]
+
+
+class MixSpec(_Step):
+    op: Literal["mix_experts"]
+    normalised: bool = True
+
+
 class FunctionSpec(_Step):
     op: Function
 
@@ -142,7 +160,7 @@ class NormSpec(_Step):
 class Scope(Record):
     """Ops in order, with the weights and caches that belong to them."""
 
-    weights: dict[Name, WeightSpec] = Field(default_factory=dict)
+    weights: dict[Name, StackSpec] = Field(default_factory=dict)
     caches: dict[Name, CacheSpec] = Field(default_factory=dict)
     ops: tuple["Step", ...] = Field(min_length=1, max_length=MAX_OPS)
 
@@ -155,7 +173,16 @@ class RepeatSpec(Scope, _Step):
 
 
 Step = Annotated[
-    PlainOpSpec | FunctionSpec | AffineSpec | ClampSpec | LinearSpec | NormSpec | RepeatSpec,
+    PlainOpSpec
+    | FunctionSpec
+    | AffineSpec
+    | ClampSpec
+    | LinearSpec
+    | NormSpec
+    | RepeatSpec
+    | ChosenSpec
+    | TopKSpec
+    | MixSpec,
     Field(discriminator="op"),
 ]
 TableSpec = Annotated[RopeTableSpec | ValuesTableSpec, Field(discriminator="kind")]
