@@ -7,7 +7,6 @@ from importlib import metadata
 import typer
 
 from vdcores.errors import RunError
-from vdcores.gpus import HOPPER
 from vdcores_app.cli.options import Device, Json
 from vdcores_app.cli.output import exit_statuses, print_json, print_list, print_table
 
@@ -86,6 +85,7 @@ def _cupy(cuda: int | None) -> Check:
 
 def _nvrtc(cuda: int | None) -> Check:
     from vdcores.backends.cuda import jit
+    from vdcores.gpus import HOPPER
 
     try:
         jit.compile_file("floor.cu", HOPPER)

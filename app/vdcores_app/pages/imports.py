@@ -19,7 +19,7 @@ _FORMATS = """
 |---|---|
 | DOT (CUDA graph dumps too), GraphML, node-link JSON | a micro-op for each node, waiting along edges |
 | CSV | a micro-op for each row; the column `after` holds the ids that it waits for |
-| An ONNX model, `.onnx` | its tensor ops, with its weights |
+| ONNX, `.onnx` | its tensor ops, with its weights |
 | A scenario, or a model's `config.json` | that workload |
 | A saved run, `.vdrun` | its timeline |
 | A PyTorch profiler trace, `.json` or `.json.gz` | a timeline, to set beside a run |
@@ -39,7 +39,7 @@ def import_page() -> None:
     header = st.container(horizontal=True, vertical_alignment="center")
     header.title("Import", anchor=False, width="stretch")
     st.file_uploader(
-        "A graph, an ONNX model, a scenario or a profiler trace",
+        "A graph, a model, a scenario or a profiler trace",
         key="imported",
         on_change=_upload,
         args=(state,),
