@@ -33,7 +33,7 @@ def steps_page() -> None:
     session: Session = st.session_state.session
     st.title("Steps", anchor=False)
     st.markdown(_LESSON)
-    if not (session.scenario.is_model and session.scenario.has_steps):
+    if not session.scenario.has_steps:
         _examples(session)
     try:
         if session.scenario.is_model:

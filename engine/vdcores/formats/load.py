@@ -4,7 +4,6 @@ import os
 from collections.abc import Mapping
 from itertools import count
 from pathlib import Path, PurePath
-from typing import TypeVar
 
 from vdcores.errors import InputError
 from vdcores.formats.foreign.dot import read_dot
@@ -24,8 +23,6 @@ from vdcores.models.peft_folder import PeftAdapter
 from vdcores.paths import data_folder
 from vdcores.policy import from_command_line
 from vdcores.validation import suggestion
-
-Value = TypeVar("Value")
 
 _GRAPH_READERS = {
     ".dot": read_dot,
@@ -64,12 +61,9 @@ def load(file: str | Path, mapping: Mapping[str, str] | None = None) -> Scenario
 
 def load_with(file: str | Path, overrides: Mapping[str, object]) -> Scenario:
     """`load`, with `--set` options. These come from the shell, so they may name code and folders."""
-    mapping, settings = split_mapping(overrides)
-    scenario = load(file, mapping)
-    given = {
-        key.removeprefix(ADAPTER): str(settings.pop(key)) for key in overrides if key.startswith(ADAPTER)
-    }
-    if given:
+    settings = dict(overrides)
+    scenario = load(file, _taken(settings, _MAP))
+    if given := _taken(settings, ADAPTER):
         seeds = count(len(scenario.adapters.named) + 1)
         scenario = scenario.with_adapters(
             {n: _adapter(scenario, text, next(seeds)) for n, text in given.items()}
@@ -119,10 +113,9 @@ def uploaded(contents: Source | Network, mapping: Mapping[str, str] | None = Non
     return scenario
 
 
-def split_mapping(overrides: Mapping[str, Value]) -> tuple[dict[str, str], dict[str, Value]]:
-    """The `map.ATTRIBUTE` keys among `--set` options, and the settings that are left."""
-    mapping = {key.removeprefix(_MAP): str(v) for key, v in overrides.items() if key.startswith(_MAP)}
-    return mapping, {key: value for key, value in overrides.items() if not key.startswith(_MAP)}
+def _taken(options: dict[str, object], prefix: str) -> dict[str, str]:
+    """Removes the `--set` options with this prefix, and returns them without it."""
+    return {key.removeprefix(prefix): str(options.pop(key)) for key in [*options] if key.startswith(prefix)}
 
 
 def _scenario(contents: Source | Network, name: str, mapping: Mapping[str, str] | None) -> Scenario:

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import cycle, islice
 from pathlib import Path
 from typing import Any, Self
 
@@ -206,7 +205,8 @@ class Scenario:
     def mix(self) -> tuple[str, ...]:
         """Each sequence's adapter."""
         if self._file.mix is None:
-            return tuple(islice(cycle(self._file.adapters or [NONE]), self.settings.batch))
+            names = [NONE, *self._file.adapters]
+            return tuple(names[slot] for slot in self.adapters.in_turn(self.settings.batch))
         with within("mix"):
             return for_each(self._file.mix, self.settings.batch)
 
