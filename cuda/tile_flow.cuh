@@ -25,7 +25,7 @@ struct TileFlow : Core {
       dawdle();
       const u32 bytes = min(walk.left, in.tile_bytes), to = shared_address(slots[next]);
       const Barrier landed = filled(next.index);
-      const bool free = emptied(next.index).peek(next.parity ^ 1), starving = is_starving();
+      const bool free = emptied(next.index).peek(next.parity ^ 1), starving = is_starving(in);
       if (!__all_sync(ALL_LANES, free)) wait_for_slot();
       const u32 turn = stamp();
       next.advance(slots.count);
@@ -55,8 +55,9 @@ struct TileFlow : Core {
   // Whether the compute core is close behind. Such an SM holds the others up and is not polling, so it may
   // have more in flight. One that is far ahead is waiting for a hand-over, which would queue behind its
   // copies.
-  DEVICE bool is_starving() const {
-    const u32 lag = min(u32(X_STARVE), slots.count), wraps = oldest.index < lag;
+  DEVICE bool is_starving(const Instruction& in) const {
+    const u32 lag = min(u32(X_LONG && in.bytes >= X_LONG * 1024 ? X_LAG : STARVING_TILES), slots.count),
+              wraps = oldest.index < lag;
     return emptied(oldest.index - lag + wraps * slots.count).peek(oldest.parity ^ wraps);
   }
 

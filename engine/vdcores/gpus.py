@@ -27,6 +27,8 @@ class Rates(Record):
     store_ns: PositiveFloat = 600  # until a store is visible to other SMs
     poll_ns: PositiveFloat = 330  # a round trip to L2 from an idle SM
     poll_ns_per_kb: PositiveFloat = 8  # more, for each KB that the SM has in flight
+    scout_kb: PositiveFloat = 32  # which prefetching counts as
+    rows_ns: PositiveFloat = 150  # more, for a poll or a store of several rows
     poll_queue_share: PositiveFloat = 0.5  # more, of the wait in device memory's queue
     poll_bytes_per_ns: PositiveFloat = 120
     signal_ns: PositiveFloat = 50  # from an arrival on an mbarrier to its waiter running

@@ -16,6 +16,7 @@ from vdcores.ops.base import MAX_ROWS, Held, Region, Stream
 from vdcores.settings import Settings
 
 _OTHER_BYTES = 16 * 1024  # of shared memory, for instructions and all of a frame but its largest operand
+_CROWDING = 0.25  # of the time that device memory is busy, by which hand-overs are slower
 _SHARPNESS = 6  # of a soft maximum: limits that are close to each other all cost something
 
 
@@ -54,15 +55,15 @@ class StepModel:
         packed = {work.node.name for work in self.works if work.stream and work.stream.layout.ratio < 1}
         self.mostly_packed = 2 * sum(totals[name] for name in packed) > totals.total()
         self.among_packed = set(self.streamed) - packed if self.mostly_packed else set()  # the plain streams
-        streams = [work for work in self.works if work.stream]
-        held = max((_held_bytes(work.node) for work in streams), default=0)
+        self.has_slack = all(work.slack for work in self.works if work.node.name in packed)
+        held = max((_held_bytes(work.node) for work in self.works if work.stream), default=0)
         self.ring_bytes = settings.buffer or gpu.shared_bytes - held - _OTHER_BYTES
-        paired = any(work.stream and work.stream.beside for work in streams)
-        self.prefetch_bytes = prefetch_bytes(paired, sms, settings, gpu)
 
     def step_ns(self, sizes: Mapping[str, int]) -> float:
         slot = max(1, *(work.tile_bytes(sizes) for work in self.works))
-        slots = max(1, self.ring_bytes // slot) + self.prefetch_bytes // slot
+        slots = (
+            max(1, self.ring_bytes // slot) + prefetch_bytes(slot, self.sms, self.settings, self.gpu) // slot
+        )
         computed = loaded = total = 0.0
         for passes, levels in self.blocks:
             for weight in (1, passes - 1)[:passes]:  # the first pass, then one that stands for the rest
@@ -82,6 +83,13 @@ class StepModel:
         flying = tile and tile * self._depth(tile, stage[0].slack)
         computed += (
             rates.store_ns + rates.poll_ns + rates.poll_ns_per_kb * flying / 1024 + 3 * rates.signal_ns
+        )
+        computed += (
+            _CROWDING
+            * sum(work.streamed_bytes for work in stage)
+            * self.sms
+            / self.gpu.bytes_per_ns
+            * (not stage[0].slack)
         )
         for work in stage:
             if work.streamed_bytes:

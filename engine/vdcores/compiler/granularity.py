@@ -16,7 +16,7 @@ from vdcores.settings import Settings
 from vdcores.validation import suggestion
 
 TILE_BYTES = 16 * 1024  # where `auto` starts
-_PACKED_TILE_BYTES = 32 * 1024  # or here, with a unit for each warp: packed tiles arrive faster and cost more
+_PACKED_TILE_BYTES = 32 * 1024  # or here, with a unit for each warp, where packed weights leave no slack
 _CANDIDATES = (4 * 1024, 8 * 1024, TILE_BYTES, 32 * 1024, 64 * 1024)
 _SMALLEST = 2048
 _MARGINAL = 0.025  # of the step: a smaller gain is within what the model can tell
@@ -96,7 +96,11 @@ def _retile(tiles: Tiles, free: list[str], candidates: list[int], model: StepMod
     """All operators together first, since slots are as large as the largest tile; then one by one."""
     if not free:
         return
-    first = min(_PACKED_TILE_BYTES, candidates[-1]) if model.mostly_packed else tiles.sizes[free[0]]
+    first = (
+        min(_PACKED_TILE_BYTES, candidates[-1])
+        if model.mostly_packed and not model.has_slack
+        else tiles.sizes[free[0]]
+    )
     tiles.sizes.update(_alike(free, first, model))
     best_ns = model.step_ns(tiles.sizes)
     for name in free:

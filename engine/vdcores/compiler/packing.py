@@ -8,7 +8,7 @@ from vdcores.graph.packed import PACKED
 from vdcores.graph.tensor import Tensor
 from vdcores.ops.linear import Linear
 
-_MARGINAL = 0.02  # of the step
+_MARGINAL = 0.01  # of the step
 _MOST_BLOCKS = 4  # tried one by one, largest first
 
 

@@ -13,7 +13,8 @@ from vdcores.settings import Settings
 
 _ROUND_TRIP_NS, _DEEP_TRIP_NS = 1350, 2200
 _MAX_CACHED_CODE_BYTES = 32 * 1024
-_PACE = 1.0
+_PACE = 0.95
+_SCOUT_NS = 450  # that the tile flow needs for a tile while it also prefetches one
 _L2_SHARE = 1 / 2  # that prefetched tiles may take
 _BARRIER_BYTES = 8
 MAX_SLOTS = 128
@@ -46,8 +47,8 @@ def plan(schedule: Schedule, code_bytes: int, settings: Settings, gpu: Gpu) -> S
             f"buffer is {settings.buffer} bytes, but must be from {slot_bytes} (a tile) to {room}"
         )
     slots = min((settings.buffer or room) // slot_bytes, most_slots)
-    paired = bool((graph.instructions["flags"] & Flag.PAIRED.value).any())
-    prefetched = round(prefetch_bytes(paired, schedule.sms, settings, gpu) / slot_bytes)
+    paired = bool((graph.instructions["flags"] & Flag.PAIRED.value).any())  # those are in L2 already
+    prefetched = round(prefetch_bytes(slot_bytes * (not paired), schedule.sms, settings, gpu) / slot_bytes)
     return SharedMemory(code_at, frames_at, frames, frame_bytes, slots_at, slots, slot_bytes, prefetched)
 
 
@@ -55,15 +56,15 @@ def has_bulk_copies(settings: Settings, gpu: Gpu) -> bool:
     return settings.copies == "auto" and gpu.capability >= HOPPER
 
 
-def prefetch_bytes(paired: bool, sms: int, settings: Settings, gpu: Gpu) -> int:
-    """`auto` is none where the user has sized the ring, or where tiles are `paired` and read from L2."""
+def prefetch_bytes(tile_bytes: int, sms: int, settings: Settings, gpu: Gpu) -> int:
+    """`auto` is none where the user has sized the ring, or where the tile flow could never catch up."""
     if not has_bulk_copies(settings, gpu):
         if settings.prefetch:
             raise InputError("prefetch needs bulk copies, and this program uses cp.async; leave it out")
         return 0
     if settings.prefetch is not None:
         return settings.prefetch
-    if settings.buffer or paired:
+    if settings.buffer or settings.compression != "loops" or tile_bytes < _SCOUT_NS * prefetch_rate(gpu, sms):
         return 0
     return int(_L2_SHARE * gpu.l2_bytes) // sms
 

@@ -82,7 +82,8 @@ def macros(program: Program) -> dict[str, int]:
         "NO_BULK": not program.bulk_copies,
         "PREFETCH": program.shared.prefetched > 0,
         "OPERAND_WARPS": program.symbols.operand_warps,
-        "X_STARVE": isa.STARVING_TILES,
+        "X_LONG": 0,
+        "X_LAG": 5,
         "NARROW": isa.Flag.NARROW in flags,
     }
 

@@ -30,11 +30,11 @@ def _record(counts: str, reals: str, flags: str = "") -> np.dtype[Any]:
 
 # A step. `span` is its first micro-op; `trips` counts a warp's round trips, and is 0 for a bulk copy;
 # `shared` says that another step loads the same bytes first, and `new` that none fetches its instruction.
-# `chooser` is the load of a router's choice that a run waits for, or -1.
+# `chooser` is the load of a router's choice that a run waits for, or -1. A move has `many` rows.
 WORK = _record(
     "span micro_ops bytes tile_bytes first_warp warps in_flight trips chooser",
     "once_ns tile_ns last_tile_ns",
-    "first last gate more boost tagged shared new late",
+    "first last gate more boost tagged shared new late many",
 )
 # `tile` is within the step; `tiles`, `tasks` and `gates` count all that the lane is done with.
 # The tile flow `issued` its last tile `lead` after that was fetched into L2.
@@ -133,9 +133,17 @@ def load_operand(state: State, lane: int, w: Record, rules: Record, now: float, 
         flying_kb = 0.0
         for landed in state.landed[sm]:
             flying_kb += (landed > me.start) * rules.slot_kb
+        tiles = state.lanes[lane - _OPERANDS]
+        if tiles.step < tiles.stop and me.start - tiles.issued + tiles.lead < rules.most_lead_ns:
+            flying_kb = max(flying_kb, rules.scout_kb)
         queue_ns = max(state.memory[0] - me.start, 0) * rules.poll_queue_share
         trip_ns = rules.poll_ns + flying_kb * rules.poll_ns_per_kb
-        me.end = me.start + queue_ns + w.trips * trip_ns + w.bytes / rules.poll_bytes_per_ns
+        me.end = (
+            me.start
+            + queue_ns
+            + w.trips * (trip_ns + w.many * rules.rows_ns)
+            + w.bytes / rules.poll_bytes_per_ns
+        )
     elif w.warps:
         me.end = _transfer(state, sm, me.start, w.bytes, w.shared, rules, 0.0)
     for warp in range(first, first + max(w.warps, 1)):
@@ -176,7 +184,7 @@ def store(state: State, lane: int, w: Record, rules: Record, now: float) -> int:
             me.turn, state.handed[giver, me.tasks % rules.frames] + rules.signal_ns
         )
     if w.trips:  # not a bulk copy
-        me.end += rules.signal_ns + w.bytes / _STORE_BYTES_PER_NS
+        me.end += rules.signal_ns + w.many * rules.rows_ns + w.bytes / _STORE_BYTES_PER_NS
     elif w.micro_ops:
         if me.start > now:
             return LATER

@@ -84,6 +84,7 @@ class Simulation:
         if not self.cold and held < _KEPT_IN_L2 * gpu.l2_bytes:
             bytes_per_ns *= rates["l2_speed_up"]
             rates["memory_latency_ns"] /= rates["l2_speed_up"]
+        rates["poll_ns_per_kb"] *= program.sms / gpu.sms  # it stands for the load of all SMs
         pace = prefetch_rate(gpu, program.sms)
         sizes = shared.slots, shared.frames, shared.slot_bytes / 1024
         row = *sizes, bytes_per_ns, pace, shared.prefetched * shared.slot_bytes / pace, *rates.values()
@@ -110,7 +111,7 @@ def _work(steps: Steps) -> Array:
         work[str(flag.name).lower()] = code["flags"] & flag.value
     for name in "tile_bytes", "first_warp", "warps", "in_flight":
         work[name] = code[name]
-    work["chooser"] = _choosers(steps)
+    work["many"], work["chooser"] = rows > 1, _choosers(steps)
     work["new"] = (steps.iteration == 0) & (steps.stream == Stream.TILES)
     work["tagged"] = np.isin(opcode, POLLS)
     word_by_word = (opcode == Opcode.STORE_TAGGED) | (opcode == Opcode.STORE) & (
