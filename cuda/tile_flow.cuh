@@ -56,7 +56,7 @@ struct TileFlow : Core {
   // have more in flight. One that is far ahead is waiting for a hand-over, which would queue behind its
   // copies.
   DEVICE bool is_starving(const Instruction& in) const {
-    const u32 lag = min(u32(X_LONG && in.bytes >= X_LONG * 1024 ? X_LAG : STARVING_TILES), slots.count),
+    const u32 lag = min(u32(in.flags & FLAG_EAGER ? 2 * STARVING_TILES : STARVING_TILES), slots.count),
               wraps = oldest.index < lag;
     return emptied(oldest.index - lag + wraps * slots.count).peek(oldest.parity ^ wraps);
   }

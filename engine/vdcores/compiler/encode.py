@@ -16,6 +16,7 @@ from vdcores.graph.tensor import Array
 from vdcores.settings import Settings
 
 MAX_LAUNCHES = 8192
+_RING_SHARE = 0.8  # of shared memory, roughly
 
 
 def encode(schedule: Schedule, settings: Settings, gpu: Gpu) -> Program:
@@ -23,11 +24,9 @@ def encode(schedule: Schedule, settings: Settings, gpu: Gpu) -> Program:
     task_entry, launches = _launches(schedule, kernels)
     body = _body(schedule, task_entry)
     _set_flags(body, schedule.task_gated | (settings.mode == "coupled" or not settings.flows))
-    tiles = body["code"]["opcode"] == Opcode.LOAD_TILES
-    sizes = body["code"]["tile_bytes"][tiles], _slack(schedule, gpu)[body["block"][tiles]]
-    body["code"]["in_flight"][tiles] = shared_memory.tiles_in_flight(*sizes, settings, gpu, schedule.sms)
-    paired = tiles & (body["code"]["flags"] & Flag.PAIRED.value > 0) & (settings.in_flight is None)
-    body["code"]["in_flight"][paired] = shared_memory.MAX_SLOTS  # they come from L2, and nothing polls
+    level_bytes, rows = _work_between_hand_overs(schedule)
+    _set_depths(body, shared_memory.has_slack(level_bytes, rows, gpu), settings, gpu, schedule.sms)
+    main = int(np.argmax(level_bytes * graph.passes))
     rolled = _with_control(schedule, compress.roll(body, graph.passes, kernels), launches)
     program = rolled
     if settings.compression != "loops":
@@ -63,18 +62,33 @@ def encode(schedule: Schedule, settings: Settings, gpu: Gpu) -> Program:
         stages=stages,
         capability=gpu.capability,
         bulk_copies=bulk,
+        pace=shared_memory.prefetch_pace(level_bytes[main], rows[main]),
     )
 
 
-def _slack(schedule: Schedule, gpu: Gpu) -> Array:
-    """By block."""
+def _set_depths(body: Array, slack: Array, settings: Settings, gpu: Gpu, sms: int) -> None:
+    """`slack` is by block."""
+    code = body["code"]
+    runs = np.flatnonzero(code["opcode"] == Opcode.LOAD_TILES)
+    slack = slack[body["block"][runs]]
+    code["in_flight"][runs] = shared_memory.tiles_in_flight(
+        code["tile_bytes"][runs], slack, settings, gpu, sms
+    )
+    if settings.in_flight is None:  # paired tiles come from L2, and nothing polls
+        code["in_flight"][runs[code["flags"][runs] & Flag.PAIRED.value > 0]] = shared_memory.MAX_SLOTS
+    # A run that fills the ring is mostly loaded while it is computed, and not during a hand-over.
+    code["flags"][runs[~slack & (code["bytes"][runs] > _RING_SHARE * gpu.shared_bytes)]] |= Flag.EAGER.value
+
+
+def _work_between_hand_overs(schedule: Schedule) -> tuple[Array, Array]:
+    """By block: the bytes that an SM streams in a level, and the most rows that a task has."""
     graph = schedule.graph
     block, (levels, rows) = graph.tasks["block"], np.ones((2, len(graph.passes)), int)
     computes = graph.runs["stream"] == Stream.COMPUTE
     np.maximum.at(levels, block, graph.tasks["level"] + 1)
     np.maximum.at(rows, block[graph.runs["task"][computes]], graph.instructions["rows"][computes])
     streamed = np.bincount(block, graph.tasks["streamed_bytes"], len(levels))
-    return shared_memory.has_slack(streamed / (levels * schedule.sms), rows, gpu)
+    return streamed / (levels * schedule.sms), rows
 
 
 def _tile_sizes(graph: MicroGraph) -> dict[str, int | str | bool]:

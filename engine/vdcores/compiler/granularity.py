@@ -52,7 +52,9 @@ def choose_tiles(graph: Graph | MicroOpGraph, sms: int, settings: Settings, gpu:
         model = StepModel(graph, sms, settings, gpu)
         _retile(tiles, _free(model), candidates, model)
         alone: dict[str, Callable[[int], float]] = {
-            name: partial(cut_ns, size, sms, gpu) for name, size in model.cut.items()
+            name: partial(cut_ns, size, sms, gpu)
+            for name, size in model.cut.items()
+            if name not in model.streamed
         }
     else:
         alone = _operator_times(graph, sms, gpu)

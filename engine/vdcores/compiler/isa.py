@@ -65,6 +65,7 @@ class Flag(IntFlag):
     ROUTED = 128  # tagged word number `table`, from the other address, takes the place of reg[index]
     PAIRED = 256  # of every `pitch` bytes of a tile, all but `segment_bytes` come from the other address
     NARROW = 512  # a poll takes vectors of 8 bytes, as its rows are not made of 16
+    EAGER = 1024  # for BOOST, twice as many landed tiles still count as short
 
 
 INDIRECT = Flag.SEGMENTS | Flag.ROUTED | Flag.PAIRED

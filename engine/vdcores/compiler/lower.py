@@ -32,8 +32,6 @@ def lower(graph: Graph, sms: int, tile_bytes: Mapping[str, int], settings: Setti
     def make(stage: Stage, region: Region) -> Task:
         return Task(stage, memory, needed, tile_bytes, settings.wait == "operator").make(region)
 
-    if sum(least_tasks(level, sms) for levels in blocks for level in levels) > MAX_TASKS:
-        raise _too_many_tasks()
     tasks: list[tuple[int, Task]] = []
     for number, levels in enumerate(blocks):
         for level in levels:
@@ -41,6 +39,15 @@ def lower(graph: Graph, sms: int, tile_bytes: Mapping[str, int], settings: Setti
             if len(tasks) > MAX_TASKS:
                 raise _too_many_tasks()
     return tasks_as_columns(graph, memory, tasks)
+
+
+def refuse_too_many_tasks(graph: Graph, sms: int, settings: Settings) -> None:
+    """From a quick count, which may be low."""
+    if (
+        sum(least_tasks(level, sms) for levels in levels_of(graph, sms, settings) for level in levels)
+        > MAX_TASKS
+    ):
+        raise _too_many_tasks()
 
 
 def _too_many_tasks() -> InputError:

@@ -7,7 +7,7 @@ from functools import partial
 from vdcores.compiler.dag.lower import lower_dag
 from vdcores.compiler.encode import encode
 from vdcores.compiler.granularity import Tiles, choose_tiles, estimated_ns, first_sizes
-from vdcores.compiler.lower import lower
+from vdcores.compiler.lower import lower, refuse_too_many_tasks
 from vdcores.compiler.micrograph import MicroGraph
 from vdcores.compiler.packing import Packing, choose_packing
 from vdcores.compiler.place import place
@@ -35,6 +35,7 @@ def compile_graph(
     weights, why = "bf16", "micro-op graphs are not packed" * (settings.weights == "packed")
     if isinstance(graph, Graph):
         _check_hardware(graph, gpu)
+        refuse_too_many_tasks(graph, sms, settings)
         packing = _packing(graph, sms, settings, gpu, packs_badly)
         graph, weights, why = packing.graph, packing.outcome, packing.reason
     micro_graph, tiles = _lowered(graph, sms, settings, gpu)

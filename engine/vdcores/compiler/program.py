@@ -62,6 +62,7 @@ class Program:
     resolved: dict[str, int | str | bool]  # what each `auto` came to
     reasons: dict[str, str] = field(default_factory=dict)  # and why
     stages: tuple[Stage, ...] = ()
+    pace: float = 1  # of prefetching, as a share of the bandwidth
     capability: int = HOPPER  # of the GPU that it is for
     bulk_copies: bool = True  # or else `cp.async`
 

@@ -13,7 +13,7 @@ from vdcores.settings import Settings
 
 _ROUND_TRIP_NS, _DEEP_TRIP_NS = 1350, 2200
 _MAX_CACHED_CODE_BYTES = 32 * 1024
-_PACE = 0.95
+_MOST_PACE, _HAND_OVER_BYTES = 0.97, 4096
 _SCOUT_NS = 450  # that the tile flow needs for a tile while it also prefetches one
 _L2_SHARE = 1 / 2  # that prefetched tiles may take
 _BARRIER_BYTES = 8
@@ -64,14 +64,23 @@ def prefetch_bytes(tile_bytes: int, sms: int, settings: Settings, gpu: Gpu) -> i
         return 0
     if settings.prefetch is not None:
         return settings.prefetch
-    if settings.buffer or settings.compression != "loops" or tile_bytes < _SCOUT_NS * prefetch_rate(gpu, sms):
+    if settings.buffer or settings.compression != "loops" or tile_bytes < _SCOUT_NS * sm_bandwidth(gpu, sms):
         return 0
     return int(_L2_SHARE * gpu.l2_bytes) // sms
 
 
-def prefetch_rate(gpu: Gpu, sms: int) -> float:
-    """Bytes a nanosecond for each SM. A little under its share, so that no queue builds up."""
-    return min(_PACE * gpu.bytes_per_ns / sms, gpu.rates.sm_bytes_per_ns)
+def sm_bandwidth(gpu: Gpu, sms: int) -> float:
+    """Bytes a nanosecond for each SM, when all load at once."""
+    return min(gpu.bytes_per_ns / sms, gpu.rates.sm_bytes_per_ns)
+
+
+def prefetch_pace(level_bytes: float, rows: int) -> float:
+    """The share of the bandwidth at which to prefetch.
+
+    At all of it a queue would build up without end. And the fewer bytes there are for each row that is handed
+    over, the more it pays to leave memory quiet for the polls.
+    """
+    return min((level_bytes + 1) / (level_bytes + rows * _HAND_OVER_BYTES), _MOST_PACE)
 
 
 def _frames(schedule: Schedule, frame_bytes: int, settings: Settings, capacity: int) -> int:
@@ -104,7 +113,7 @@ def tiles_in_flight(tile_bytes: Array, slack: Array, settings: Settings, gpu: Gp
             f"in_flight is {settings.in_flight} bytes, but must hold a tile of {settings.granularity}"
         )
     trip_ns = np.where(slack, _DEEP_TRIP_NS, _ROUND_TRIP_NS)
-    auto = min(gpu.bytes_per_ns / sms, gpu.rates.sm_bytes_per_ns) * trip_ns / tile_bytes + 0.3
+    auto = sm_bandwidth(gpu, sms) * trip_ns / tile_bytes + 0.3
     return np.clip(
         np.floor(settings.in_flight / tile_bytes + 0.5 if settings.in_flight else auto), 1, MAX_SLOTS + 1
     )

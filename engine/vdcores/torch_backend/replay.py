@@ -113,7 +113,10 @@ class Replay:
             torch.cuda.synchronize(self._device)  # replays share their memory, so they must not overlap
             self._stream = stream
         for own, group in self._copies:
-            torch._foreach_copy_(own, [arguments[at] for at in group])
+            if len(group) == 1:  # which spares the host the grouping
+                own[0].copy_(arguments[group[0]])
+            else:
+                torch._foreach_copy_(own, [arguments[at] for at in group])
         self._graph.replay()
         return [result.clone() for result in self._results]
 

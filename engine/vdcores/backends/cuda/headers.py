@@ -82,8 +82,6 @@ def macros(program: Program) -> dict[str, int]:
         "NO_BULK": not program.bulk_copies,
         "PREFETCH": program.shared.prefetched > 0,
         "OPERAND_WARPS": program.symbols.operand_warps,
-        "X_LONG": 0,
-        "X_LAG": 5,
         "NARROW": isa.Flag.NARROW in flags,
     }
 

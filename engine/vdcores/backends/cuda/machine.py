@@ -20,7 +20,7 @@ from vdcores.backends.spans import build_trace, one_at_a_time
 from vdcores.backends.stuck import Stall, stuck_error
 from vdcores.compiler.isa import BLANK, OPERAND_WARPS, WARPS, Await, Stream
 from vdcores.compiler.program import Program
-from vdcores.compiler.shared_memory import prefetch_rate
+from vdcores.compiler.shared_memory import sm_bandwidth
 from vdcores.errors import InputError, RunError
 from vdcores.gpus import Gpu
 from vdcores.graph.layout import TAGGED
@@ -54,6 +54,7 @@ class CudaMachine(Machine):
         self.tickets = cp.full(1, len(program.launches) > 1, np.uint32)
         self.abort = cp.zeros(2, np.uint32)  # the flag that a stuck step raises, and the watchdog's clock
         self._stalls = cupyx.zeros_pinned((program.sms, WARPS), np.uint64)
+        self._no_stalls = self._stalls.tobytes()
 
     def step(self) -> None:
         with _as_run_errors():
@@ -100,7 +101,7 @@ class CudaMachine(Machine):
     @property
     def stalled(self) -> bool:
         """Whether a step has given up. It waits for nothing."""
-        return bool(self._stalls.any())
+        return self._stalls.tobytes() != self._no_stalls  # quicker than any()
 
     def bind(self, buffer: int, stored: cp.ndarray) -> None:
         if "_argument" in vars(self) and stored.data.ptr != cp.asarray(self.memory[buffer]).data.ptr:
@@ -218,7 +219,9 @@ class CudaMachine(Machine):
             "stalls": self._stalls.ctypes.data,  # pinned memory has the same address on the device
             "registers": self.device_registers.data.ptr,
             "register_count": len(self.registers),
-            "cycles_per_64kb": 2**16 * self.gpu.clock_ghz / prefetch_rate(self.gpu, self.program.sms),
+            "cycles_per_64kb": 2**16
+            * self.gpu.clock_ghz
+            / (self.program.pace * sm_bandwidth(self.gpu, self.program.sms)),
             "deadline_ns": _deadline_ns(),
         }
         return np.array([tuple(fields.get(name, 0) for name in ARGUMENT.names or ())], ARGUMENT)

@@ -34,7 +34,7 @@ def _record(counts: str, reals: str, flags: str = "") -> np.dtype[Any]:
 WORK = _record(
     "span micro_ops bytes tile_bytes first_warp warps in_flight trips chooser",
     "once_ns tile_ns last_tile_ns",
-    "first last gate more boost tagged shared new late many",
+    "first last gate more boost eager tagged shared new late many",
 )
 # `tile` is within the step; `tiles`, `tasks` and `gates` count all that the lane is done with.
 # The tile flow `issued` its last tile `lead` after that was fetched into L2.
@@ -86,7 +86,7 @@ def load_tile(state: State, lane: int, w: Record, rules: Record, now: float, wai
         if me.tiles >= taker.tiles + rules.slots:
             return _SLOT
         me.turn = max(me.turn, state.freed[sm, me.tiles % rules.slots] + rules.signal_ns)
-        behind = me.tiles - w.in_flight - min(STARVING_TILES, rules.slots)
+        behind = me.tiles - w.in_flight - min(STARVING_TILES << w.eager, rules.slots)
         starving = behind < 0 or (behind < taker.tiles and state.freed[sm, behind % rules.slots] <= me.turn)
         oldest = me.tiles - w.in_flight - (w.boost and starving)
         me.start = max(me.turn, state.landed[sm, oldest % rules.slots] + rules.signal_ns)

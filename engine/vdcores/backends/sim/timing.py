@@ -19,7 +19,7 @@ from vdcores.compiler.isa import (
     Stream,
     poll_trips,
 )
-from vdcores.compiler.shared_memory import prefetch_rate
+from vdcores.compiler.shared_memory import sm_bandwidth
 from vdcores.gpus import Gpu
 from vdcores.graph.tensor import Array
 
@@ -65,7 +65,7 @@ class Simulation:
                 raise stuck_error(
                     steps, [Stall(pc, iteration, Await(what)) for pc, iteration, what in stalls]
                 )
-            end = ended[order[done : done + count]].max()
+            end = max(ended[order[done : done + count]].max(), state.memory[0])
             begin, done = end + gpu.rates.relaunch_ns, done + count
         return Prediction(times, order, float(end + gpu.rates.launch_ns) / 1e3)
 
@@ -85,7 +85,7 @@ class Simulation:
             bytes_per_ns *= rates["l2_speed_up"]
             rates["memory_latency_ns"] /= rates["l2_speed_up"]
         rates["poll_ns_per_kb"] *= program.sms / gpu.sms  # it stands for the load of all SMs
-        pace = prefetch_rate(gpu, program.sms)
+        pace = program.pace * sm_bandwidth(gpu, program.sms)
         sizes = shared.slots, shared.frames, shared.slot_bytes / 1024
         row = *sizes, bytes_per_ns, pace, shared.prefetched * shared.slot_bytes / pace, *rates.values()
         return np.array([row], RULES)[0]
@@ -107,7 +107,7 @@ def _work(steps: Steps) -> Array:
     opcode, rows = code["opcode"], code["rows"].astype(int)
     work["micro_ops"], work["span"] = steps.micro_ops, np.cumsum(steps.micro_ops) - steps.micro_ops
     work["bytes"] = steps.size * np.where(opcode >= Opcode.COMPUTE, 1, rows)
-    for flag in Flag.FIRST, Flag.LAST, Flag.GATE, Flag.MORE, Flag.BOOST:
+    for flag in Flag.FIRST, Flag.LAST, Flag.GATE, Flag.MORE, Flag.BOOST, Flag.EAGER:
         work[str(flag.name).lower()] = code["flags"] & flag.value
     for name in "tile_bytes", "first_warp", "warps", "in_flight":
         work[name] = code[name]
