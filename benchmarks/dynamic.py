@@ -1,6 +1,6 @@
 """Uneven contexts, mixed LoRA adapters and experts: the engine, the floor and tuned PyTorch, in one run.
 
-python -m benchmarks.dynamic [uneven] [lora] [experts] [--no-peer] [--out FILE.json]
+python -m benchmarks.dynamic [uneven] [even] [lora] [experts] [--no-peer] [--out FILE.json]
 """
 
 import argparse
@@ -161,6 +161,20 @@ def uneven(with_peer: bool) -> Table:
     return table
 
 
+def even(_: bool) -> Table:
+    """What `dynamic` costs where it has nothing to even out, in a program compiled for that length."""
+    config = load("llama-3.2-1b").config()
+    table: Table = {}
+    for length in 128, 1024, 2048, 8192:
+        figures = table[str(length)] = {}
+        for balance in "static", "dynamic":
+            with opened(Case(config, [length] * 8), balance=balance) as machine:
+                figures[balance] = gpu.median_us(machine)
+    rows = [[name, f"{f['static']:.0f}", *_cells(f, "dynamic", "static")] for name, f in table.items()]
+    print_table(["eight contexts of", "`static` µs", "`dynamic` µs", "over `static`"], rows)
+    return table
+
+
 @contextmanager
 def _cache_restored(machine: CudaMachine) -> Iterator[None]:
     """So that every mix sees the seeded values, as the peer does."""
@@ -232,7 +246,7 @@ def _cells(figures: Figures, key: str, over: str) -> list[str]:
 
 
 def main() -> None:
-    tables = {"uneven": uneven, "lora": lora, "experts": experts}
+    tables = {"uneven": uneven, "even": even, "lora": lora, "experts": experts}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="*", default=list(tables), help=", ".join(tables))
     parser.add_argument("--no-peer", action="store_true")

@@ -16,6 +16,7 @@ WITHOUT = (
     "mode=coupled",
     "weights=bf16",
     "buffer=48KB",
+    "prefetch=0",
     "in_flight=192KB",
     "fusion=false",
     "wait=operator",
@@ -25,6 +26,7 @@ WITHOUT = (
     "compression=none",
 )
 SIZES = tuple(f"granularity={kb}KB" for kb in (2, 4, 8, 16, 32, 64))
+_LEFT_OUT = ("qwen3-30b-a3b", "lora-mix", "matmul", "uneven-contexts")  # these have benchmarks of their own
 
 
 def mechanisms() -> dict[str, dict[str, float]]:
@@ -39,7 +41,7 @@ def mechanisms() -> dict[str, dict[str, float]]:
 
 
 def granularity() -> dict[str, dict[str, float]]:
-    times = {name: latencies_us(name, ["", *SIZES]) for name in builtin_names()}
+    times = {name: latencies_us(name, ["", *SIZES]) for name in builtin_names() if name not in _LEFT_OUT}
     rows = [
         [name, *t.values(), f"{t[''] / min(t[size] for size in SIZES) - 1:+.1%}"] for name, t in times.items()
     ]

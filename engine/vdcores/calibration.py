@@ -1,8 +1,11 @@
 """Fitting the simulator to a GPU: time small workloads on it, and find the rates that predict them."""
 
+import os
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from itertools import repeat
 
 import numpy as np
 
@@ -25,6 +28,7 @@ from vdcores.settings import Settings
 _REPEATS = 20
 _LARGE_PACKED = "weights=packed granularity=32KB granularity.attention=16KB"
 _ITERATIONS = 5
+_DAMPINGS = (0, 0.01, 0.04, 0.2, 1)
 _PROBE = 0.1  # the change in a rate's logarithm from which its effect is estimated
 _PULL = 0.06  # towards the default rates; it settles those that the workloads cannot tell apart
 _FIRM, _FIRM_PULL = ("poll_ns", "l2_speed_up"), 1.0  # left free, these would stand in for other delays
@@ -61,7 +65,7 @@ def measure(device: int) -> tuple[Gpu, list[float]]:
 
 
 def fit(gpu: Gpu, latencies_us: list[float]) -> Gpu:
-    """Least squares on the logarithms of latencies and rates, by Gauss-Newton steps."""
+    """Least squares on the logarithms of latencies and rates, by Levenberg-Marquardt steps."""
     programs = ((compile_graph(p.graph, p.settings, gpu), p.settings.l2 == "cold") for p in probes())
     simulations = [Simulation(decode(program), cold) for program, cold in programs]
     defaults = np.log(list(Rates().model_dump().values()))
@@ -74,11 +78,12 @@ def fit(gpu: Gpu, latencies_us: list[float]) -> Gpu:
         return gpu.model_copy(update={"rates": Rates(**rates)})
 
     def misses(logs: Array) -> Array:
-        predicted = [simulation.on(with_rates(logs)).latency_us for simulation in simulations]
+        predicted = [p.latency_us for p in threads.map(Simulation.on, simulations, repeat(with_rates(logs)))]
         return np.append(np.log(predicted) - np.log(latencies_us), pulls * (logs - defaults))
 
-    best = _least_squares(misses, defaults)
-    error = np.percentile(np.abs(misses(best)[: len(simulations)]), 90)
+    with ThreadPoolExecutor(os.cpu_count()) as threads:
+        best = _least_squares(misses, defaults)
+        error = np.percentile(np.abs(misses(best)[: len(simulations)]), 90)
     return with_rates(best).model_copy(update={"error": round(float(error), 3)})
 
 
@@ -88,8 +93,11 @@ def _least_squares(misses: Callable[[Array], Array], at: Array) -> Array:
         slopes = np.stack(
             [(misses(at + nudge) - now) / nudge.sum() for nudge in -_PROBE * np.eye(len(at))], 1
         )
-        step = np.linalg.lstsq(slopes, -now)[0].clip(-0.7, 0.7)
-        at = min((at + share * step for share in (0, 0.25, 0.5, 1)), key=lambda x: np.square(misses(x)).sum())
+        curvature, gradient = slopes.T @ slopes, slopes.T @ now
+        steps = [np.linalg.solve(curvature + damping * np.eye(len(at)), -gradient) for damping in _DAMPINGS]
+        at = min(
+            (at, *(at + step.clip(-0.7, 0.7) for step in steps)), key=lambda x: np.square(misses(x)).sum()
+        )
     return at
 
 

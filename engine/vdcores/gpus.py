@@ -16,12 +16,13 @@ class Rates(Record):
     """The simulator's constants, which `vdcores calibrate` fits to measured latencies."""
 
     stream_share: PositiveFloat = 0.98  # of the best read bandwidth, that the engine's accesses can reach
-    sm_bytes_per_ns: PositiveFloat = 80  # the most that one SM takes in
+    sm_bytes_per_ns: PositiveFloat = 100  # the most that one SM takes in
     memory_latency_ns: PositiveFloat = 550  # of a bulk copy, with no queue
     memory_jitter_ns: PositiveFloat = 100  # the mean of a random addition to that
     unfairness: PositiveFloat = 0.3  # by what share the best and worst placed SMs' waits in the queue differ
     bulk_store_ns: PositiveFloat = 400  # until a bulk store has left its frame, with no queue
     l2_speed_up: PositiveFloat = 1.7  # of bandwidth and latency, for data that is in L2
+    prefetched_ns: PositiveFloat = 600  # of a bulk copy of what was prefetched, while memory is busy
     issue_ns: PositiveFloat = 250  # between one tile's copy and the next
     scout_ns: PositiveFloat = 150  # more, while the tile flow also prefetches
     store_ns: PositiveFloat = 600  # until a store is visible to other SMs

@@ -9,6 +9,7 @@ from vdcores.graph.tensor import Tensor
 from vdcores.ops.linear import Linear
 
 _MARGINAL = 0.01  # of the step
+_LARGE_BYTES, _DOUBT = 2**28, 0.05  # every block this large was measured to gain, so it needs a clear loss
 _MOST_BLOCKS = 4  # tried one by one, largest first
 
 
@@ -37,7 +38,9 @@ def choose_packing(
     if setting == "auto" and chosen:
         chosen, gain = _faster(graph, chosen, step_ns) if step_ns else (set(), 0)
         if chosen:
-            reasons.append(f"an estimated {gain:.0%} off the step")
+            reasons.append(
+                f"an estimated {gain:.0%} off the step" if gain > _MARGINAL else "fewer bytes to stream"
+            )
         plain = dict.fromkeys(weights.keys() - chosen, "nothing to gain") | plain
     for why in dict.fromkeys(plain[w] for w in weights if w in plain):
         names = [w.name for w in weights if plain.get(w) == why]
@@ -56,7 +59,9 @@ def _faster(graph: Graph, able: set[Tensor], step_ns: Callable[[Graph], float]) 
     best_ns = plain_ns = step_ns(graph)
     for block in sorted(filter(size, graph.blocks), key=size, reverse=True)[:_MOST_BLOCKS]:
         tried = chosen | able.intersection(_weights(block.nodes))
-        if (ns := step_ns(_with_packed(graph, tried))) < best_ns * (1 - _MARGINAL):
+        if (ns := step_ns(_with_packed(graph, tried))) < best_ns * (
+            1 + _DOUBT if size(block) > _LARGE_BYTES else 1 - _MARGINAL
+        ):
             chosen, best_ns = tried, ns
     return chosen, 1 - best_ns / plain_ns
 

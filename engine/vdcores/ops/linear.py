@@ -104,7 +104,7 @@ class Linear(Op):
     def tile_cycles(self, tile_bytes: Array, input_columns: Array) -> Array:
         """Eight warps take a unit each at once."""
         turns = tile_bytes / self.layout.ratio / (2 * FRAGMENTS.ROWS * _UNIT_COLUMNS * base.COMPUTE_WARPS)
-        return 270 + turns * (520 + 80 * self.packed + 32 * self.rows * (self.rows > 4))
+        return 270 + turns * (520 + 80 * self.packed + 32 * self.rows * ((self.rows > 4) + (self.rows > 8)))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -24,7 +24,7 @@ _TILES, _OPERANDS, _COMPUTE, _STORE = map(int, Stream)
 _TAG = int(Await.TAG)
 
 
-@numba.njit(cache=True)
+@numba.njit(cache=True, nogil=True)
 def run_launch(work: Array, state: State, waits: Waits, rules: Record, times: Array, order: Array) -> int:
     """Runs each lane from its `step` to its `stop`, or until none can go on.
 

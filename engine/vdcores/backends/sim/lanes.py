@@ -234,7 +234,7 @@ def _transfer(
     fetched = (
         max(done, served) - lead + rules.memory_latency_ns + np.random.exponential(rules.memory_jitter_ns)
     )
-    return max(fetched, done + rules.memory_latency_ns / rules.l2_speed_up)
+    return max(fetched, done + rules.prefetched_ns * (lead > 0))
 
 
 @_helper
