@@ -52,10 +52,15 @@ def test_one_operator_can_have_its_own_tile_size():
 
 
 def test_auto_takes_larger_tiles_where_hand_overs_bound_the_step_and_says_why():
-    small, large = (runner.check(load(name)) for name in ("qwen3-0.6b", "llama-3.1-8b"))
+    small, large = (runner.check(load(name)) for name in ("smollm2-135m", "llama-3.1-8b"))
     assert small.resolved["granularity.down"] > large.resolved["granularity.down"]
     assert "less dispatch" in small.reasons["granularity.down"]
     assert "no other size" in large.reasons["granularity.down"]
+
+
+def test_auto_leaves_room_for_two_tasks_of_an_elementwise_op():
+    g = Builder()
+    assert compiled(g.build(y=g.add("y", g.input("a", 1, 2**24), g.input("b", 1, 2**24)))).shared.frames >= 2
 
 
 def test_buffer_and_in_flight_reach_the_program():

@@ -9,7 +9,7 @@ import numpy as np
 
 from vdcores.compiler.cut import sm_shares, stream_of
 from vdcores.compiler.fuse import Stage, levels_of
-from vdcores.compiler.shared_memory import has_slack, prefetch_bytes, tiles_in_flight
+from vdcores.compiler.shared_memory import FRAMES_SHARE, has_slack, prefetch_bytes, tiles_in_flight
 from vdcores.gpus import Gpu
 from vdcores.graph.graph import Graph, Node
 from vdcores.ops.base import MAX_ROWS, Held, Region, Stream
@@ -42,7 +42,7 @@ class StepModel:
     def __init__(self, graph: Graph, sms: int, settings: Settings, gpu: Gpu) -> None:
         self.sms, self.settings, self.gpu = sms, settings, gpu
         self.blocks: list[tuple[int, list[list[list[_Work]]]]] = []  # passes, and work by level and stage
-        self.cut: dict[str, int] = {}  # result bytes of the stages that stream nothing
+        self.cut: dict[str, Stage] = {}  # those that stream nothing
         for block, stages_by_level in zip(graph.blocks, levels_of(graph, sms, settings), strict=True):
             self.blocks.append((block.count, self._block(stages_by_level)))
         totals: Counter[str] = Counter()
@@ -133,10 +133,10 @@ class StepModel:
     def _level(self, stages: list[Stage]) -> list[list[_Work]]:
         works = []
         for stage, share in zip(stages, sm_shares(stages, self.sms), strict=True):
-            rows, output = len(stage.row_groups[0]), stage.root.output
+            rows = len(stage.row_groups[0])
             works.append([_Work(node, stream_of(node, rows, share)) for node in stage.nodes])
             if not any(work.streamed_bytes for work in works[-1]):
-                self.cut[stage.root.name] = math.prod(output.shape) * output.dtype.itemsize
+                self.cut[stage.root.name] = stage
         return works
 
 
@@ -147,6 +147,15 @@ def _held_bytes(node: Node) -> int:
     return max(
         (len(a.region.rows) * len(a.region.columns) * a.tensor.dtype.itemsize for a in held), default=0
     )
+
+
+def stage_ns(stage: Stage, sms: int, gpu: Gpu, tile_bytes: int) -> float:
+    """`cut_ns`, unless a task's operands leave no room for the next one's."""
+    size = math.prod(stage.root.output.shape) * stage.root.output.dtype.itemsize
+    frames = (
+        FRAMES_SHARE * gpu.shared_bytes / (min(size, tile_bytes) * (len(stage.loaded) + len(stage.nodes)))
+    )
+    return cut_ns(size, sms, gpu, tile_bytes) * (1 + (frames < 2 and size > sms * tile_bytes))
 
 
 def cut_ns(size: float, sms: int, gpu: Gpu, tile_bytes: int) -> float:

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from vdcores.compiler.estimate import StepModel, cut_ns, run_ns
+from vdcores.compiler.estimate import StepModel, cut_ns, run_ns, stage_ns
 from vdcores.errors import InputError
 from vdcores.gpus import Gpu
 from vdcores.graph.graph import Graph
@@ -52,8 +52,8 @@ def choose_tiles(graph: Graph | MicroOpGraph, sms: int, settings: Settings, gpu:
         model = StepModel(graph, sms, settings, gpu)
         _retile(tiles, _free(model), candidates, model)
         alone: dict[str, Callable[[int], float]] = {
-            name: partial(cut_ns, size, sms, gpu)
-            for name, size in model.cut.items()
+            name: partial(stage_ns, stage, sms, gpu)
+            for name, stage in model.cut.items()
             if name not in model.streamed
         }
     else:

@@ -17,6 +17,7 @@ _MOST_PACE, _HAND_OVER_BYTES = 0.97, 4096
 _SCOUT_NS = 450  # that the tile flow needs for a tile while it also prefetches one
 _L2_SHARE = 1 / 2  # that prefetched tiles may take
 _BARRIER_BYTES = 8
+FRAMES_SHARE = 0.75  # of shared memory, where nothing is streamed
 MAX_SLOTS = 128
 
 
@@ -91,7 +92,7 @@ def _frames(schedule: Schedule, frame_bytes: int, settings: Settings, capacity: 
     room = (
         capacity // 4
         if tasks["streamed_bytes"].any()
-        else min(settings.buffer or capacity, capacity * 3 // 4)
+        else min(settings.buffer or capacity, int(FRAMES_SHARE * capacity))
     )
     return int(max(1, min(independent, room // frame_bytes, MAX_FRAMES)))
 

@@ -9,6 +9,7 @@ from vdcores.ops import base
 from vdcores.ops.base import Access, Fusion, Op, Region, Result, Stream
 
 _CYCLES_A_BYTE = 1 / 48  # the tensor cores' peak, for a tile of these panels
+_THROTTLED = 1.35  # measured over that peak, at the nominal clock
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ class Matmul(Op):
         return 1000 + 0 * elements
 
     def tile_cycles(self, tile_bytes: Array, input_columns: Array) -> Array:
-        return 100 + 1.15 * tile_bytes * _CYCLES_A_BYTE
+        return 100 + _THROTTLED * tile_bytes * _CYCLES_A_BYTE
 
 
 def _panel(tensor: Tensor, layout: Panels, rows: range, beside: Stream | None = None) -> Stream:

@@ -44,7 +44,7 @@ class TopK(Op):
         return [Held(inputs[0], Region(region.rows, range(inputs[0].columns)))]
 
     def cycles(self, elements: Array) -> Array:
-        return 200 + 6 * elements
+        return 200 + 20 * elements
 
 
 @dataclass(frozen=True)

@@ -136,7 +136,7 @@ def load_operand(state: State, lane: int, w: Record, rules: Record, now: float, 
         tiles = state.lanes[lane - _OPERANDS]
         if tiles.step < tiles.stop and me.start - tiles.issued + tiles.lead < rules.most_lead_ns:
             flying_kb = max(flying_kb, rules.scout_kb)
-        queue_ns = max(state.memory[0] - me.start, 0) * rules.poll_queue_share
+        queue_ns = max(state.memory[0] - max(me.start, now), 0) * rules.poll_queue_share
         trip_ns = rules.poll_ns + flying_kb * rules.poll_ns_per_kb
         me.end = (
             me.start
