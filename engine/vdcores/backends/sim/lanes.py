@@ -3,6 +3,8 @@
 Each function times the next micro-op of a lane (SM * 4 + stream) in the lane's `turn`, `start` and `end`.
 It returns GO; or the Await that holds the lane up; or LATER, if the micro-op would use device memory after
 `now`, since memory is one queue that serves all SMs in order of time.
+
+Numba keeps these inside the cached loop of `events.py`, so after a change here, delete `__pycache__`.
 """
 
 from typing import Any, NamedTuple
@@ -130,13 +132,15 @@ def load_operand(state: State, lane: int, w: Record, rules: Record, now: float, 
     if me.start > now and w.warps:
         return LATER
     if w.tagged:
-        flying_kb = 0.0
+        flying_kb, seen = 0.0, max(me.start, now)  # a load behind one that waited is timed late
         for landed in state.landed[sm]:
-            flying_kb += (landed > me.start) * rules.slot_kb
+            flying_kb += (landed > seen) * rules.slot_kb
         tiles = state.lanes[lane - _OPERANDS]
         if tiles.step < tiles.stop and me.start - tiles.issued + tiles.lead < rules.most_lead_ns:
             flying_kb = max(flying_kb, rules.scout_kb)
-        queue_ns = max(state.memory[0] - max(me.start, now), 0) * rules.poll_queue_share
+        # The queue also counts prefetched tiles, which have left it. No more is in it than is in flight.
+        longest_ns = (flying_kb + rules.slot_kb) * 1024 / rules.pace
+        queue_ns = min(max(state.memory[0] - seen, 0), longest_ns) * rules.poll_queue_share
         trip_ns = rules.poll_ns + flying_kb * rules.poll_ns_per_kb
         me.end = (
             me.start
