@@ -51,17 +51,18 @@ struct Sm {
 
   DEVICE void init_barriers() const {
     const u32 i = threadIdx.x;
-    if (i < launch.slots) filled(i).init(Transfer::ARRIVALS), emptied(i).init(COMPUTE_WARPS);
-    if (i < launch.frames) loaded(i).init(OPERAND_WARPS), computed(i).init(COMPUTE_WARPS), freed(i).init(1);
+    if (i < launch.slots) filled(i).init(Transfer::ARRIVALS), emptied(i).init(COMPUTE_THREADS);
+    if (i < launch.frames)
+      loaded(i).init(32 * OPERAND_WARPS), computed(i).init(COMPUTE_THREADS), freed(i).init(32);
     if (i < OPERAND_WARPS) copied(i).init(Transfer::ARRIVALS);
     if (i < WARPS) stalls()[i] = 0;
-    if (i == 0) gate().init(OPERAND_WARPS + 1), finished().init(WARPS - 1), aborted().init(1);
+    if (i == 0) gate().init(32 * (OPERAND_WARPS + 1)), finished().init(32 * (WARPS - 1)), aborted().init(32);
     fence_before_bulk_copies();  // the barriers' initial state, before the copies that complete on them
   }
 };
 
-// One arrival for the whole warp, after all its lanes' accesses.
+// Each lane releases its own accesses. One arrival for the warp is no faster, and racecheck cannot follow it.
 DEVICE void warp_arrives(Barrier barrier) {
-  __syncwarp();
-  if (lane_id() == 0) barrier.arrive();
+  __syncwarp();  // so that the arrivals are one instruction
+  barrier.arrive();
 }
