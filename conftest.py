@@ -1,8 +1,20 @@
-"""With CI=true a skipped test fails the session, unless all that it lacks is a GPU."""
+"""Options of the whole session. With CI=true a skipped test fails it, unless all that it lacks is a GPU."""
 
 import os
 
 import pytest
+
+from vdcores.settings import Settings
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addoption("--copies", choices=["cp.async"], help="make the older GPUs' load core the default")
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    if copies := config.getoption("copies"):
+        Settings.model_fields["copies"].default = copies
+        Settings.model_rebuild(force=True)
 
 
 def _forbidden_skips(config: pytest.Config) -> list[str]:

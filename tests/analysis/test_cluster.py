@@ -84,6 +84,18 @@ def test_the_command_starts_a_cluster_that_only_it_can_use(tmp_path, monkeypatch
     assert len(workers) == 2 and not any(worker.is_running() for worker in workers)
 
 
+@pytest.mark.gpu
+def test_a_local_cluster_measures_on_the_gpu(tmp_path):
+    options = {"folder": tmp_path, "cluster": "local", "traces": True}
+    result = sweep(load("matvec-chain"), {"sms": [4, 999, 8]}, "cuda", **options)
+    assert [point.summary and point.summary.timing for point in result.points] == [
+        "measured",
+        None,
+        "measured",
+    ]
+    assert load_run(result.best.trace).summary == result.best.summary
+
+
 def test_a_cluster_without_workers_ends_the_sweep(tmp_path, monkeypatch):
     monkeypatch.setattr(cluster, "NO_WORKER_S", 0)
     with distributed.Client(n_workers=0, set_as_default=False, **LOOPBACK) as empty:

@@ -22,7 +22,14 @@ ONE_ROUNDING = 2**-7
         (16, 64, 20_000, False, F32, {"sms": 5}),
         (8, 14_336, 1000, False, BF16, {"weights": "packed"}),
         (13, 5001, 75, True, BF16, {"sms": 3, "granularity": 2560, "compression": "none"}),
-        (4, 768, 4000, True, BF16, {"sms": 2, "weights": "packed", "buffer": 40_000, "prefetch": 99_000}),
+        (
+            4,
+            768,
+            4000,
+            True,
+            BF16,
+            {"sms": 2, "weights": "packed", "buffer": 40_000, "prefetch": 99_000, "copies": "auto"},
+        ),
     ],
 )
 def test_linear(backend, rows, inputs, outputs, bias, dtype, settings):
