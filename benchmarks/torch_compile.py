@@ -1,8 +1,9 @@
 """torch.compile at batch 1: backend="vdcores" against mode="reduce-overhead", with call overhead included.
 
-    python -m benchmarks.torch_compile [--seconds 34] [--out FILE.json]
+    python -m benchmarks.torch_compile [--seconds 60] [--out FILE.json]
 
-Each model and compiler gets a process. They compile side by side, and are then timed one at a time.
+Each model and compiler gets a process. They compile side by side, and are then timed one at a time,
+in several rounds, so that a busy spell on the host does not decide a figure.
 """
 
 import argparse
@@ -21,8 +22,7 @@ from benchmarks.common import print_table, save
 SIZES = {"Llama-3.2-1B": (2048, 8192), "Llama-3.1-8B": (4096, 14336)}  # hidden and intermediate
 CASES = [(model, size) for model in ("gated MLP stack", "decoder layer") for size in SIZES]
 COMPILERS = {"vdcores": {"backend": "vdcores"}, "reduce-overhead": {"mode": "reduce-overhead"}}
-_WARM_UPS, _CALLS, _ROUNDS = 6, 60, 5
-_TIMING_S = 3  # that one process may take
+_WARM_UPS, _CALLS, _BURSTS, _ROUNDS = 6, 60, 5, 7
 _MOST_ERROR = 2**-5  # of eager PyTorch's largest value
 
 
@@ -60,7 +60,7 @@ def _times_us(call: Callable[[], Any]) -> dict[str, float]:
 
     mean_us(_CALLS)
     return {
-        "back_to_back_us": median(mean_us(_CALLS) for _ in range(_ROUNDS)),
+        "back_to_back_us": median(mean_us(_CALLS) for _ in range(_BURSTS)),
         "alone_us": median(mean_us(1) for _ in range(_CALLS)),
     }
 
@@ -69,9 +69,8 @@ def _work(pipe: Connection, model: str, size: str, compiler: str) -> None:
     try:
         call, error = prepare(model, SIZES[size], compiler, "cuda")
         pipe.send({"error": error})
-        pipe.recv()
-        pipe.send(_times_us(call))
-        pipe.recv()  # leaving would disturb the next one's timing
+        while pipe.recv():  # until it is killed: leaving would disturb the next one's timing
+            pipe.send(_times_us(call))
     except Exception:
         print(f"{model}, {size}, {compiler} failed:\n{traceback.format_exc()}", flush=True)
 
@@ -99,13 +98,21 @@ def measure(seconds: float) -> dict[tuple[str, ...], dict[str, float]]:
             print(f"{', '.join(job)}: failed, or not compiled in {seconds:g} s", flush=True)
             process.kill()
             process.join()
-    for job, (pipe, _) in workers.items():
-        if results[job]:
-            pipe.send("go")
-            results[job] |= _receive(pipe, _TIMING_S)
-    for _, process in workers.values():
-        process.kill()
-    return {job: result for job, result in results.items() if "alone_us" in result}
+    pipes = {job: pipe for job, (pipe, _) in workers.items() if results[job]}
+    try:
+        rounds = [{job: _timed(pipe) for job, pipe in pipes.items()} for _ in range(_ROUNDS)]
+    finally:
+        for _, process in workers.values():
+            process.kill()
+    return {
+        job: results[job] | {key: median(times[job][key] for times in rounds) for key in rounds[0][job]}
+        for job in pipes
+    }
+
+
+def _timed(pipe: Connection) -> dict[str, float]:
+    pipe.send("go")
+    return pipe.recv()
 
 
 def _row(case: tuple[str, str], ours: dict[str, float], theirs: dict[str, float]) -> list[str]:
@@ -118,7 +125,7 @@ def _row(case: tuple[str, str], ours: dict[str, float], theirs: dict[str, float]
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=34, help="allowed for compiling")
+    parser.add_argument("--seconds", type=float, default=60, help="allowed for compiling")
     parser.add_argument("--out", type=Path)
     options = parser.parse_args()
     results = measure(options.seconds)

@@ -15,7 +15,7 @@ transformers = pytest.importorskip("transformers")
 from torch import nn  # noqa: E402
 from torch.nn import functional as F  # noqa: E402
 
-from vdcores.torch_backend import replay, runtime, summaries, synchronize  # noqa: E402
+from vdcores.torch_backend import rehearsal, replay, runtime, summaries, synchronize  # noqa: E402
 
 WIDTH = 64
 CALLS = 4  # on a GPU: one that loads, one that records, and two replays
@@ -93,6 +93,33 @@ def test_a_gated_mlp_stack_is_one_launch(device, loads, replays):
     assert ops(summary.micro_ops) == ["rms_norm", "linear", "linear", "silu_mul", "linear", "add"] * 2
     assert (summary.launches, summary.embedded, len(loads)) == (1, (), 1)
     assert len(replays) == (CALLS - 2 if device == "cuda" else 0)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("count", [2, 6])
+def test_a_replay_takes_views_on_any_stream_and_gives_new_tensors(replays, count):
+    model = ready(Functional(lambda m, xs: (m.a(sum(xs)).t(), m.b(xs[0])[:, ::2], xs[1].sum())), "cuda")
+    fast, calls = compiled(model), [list(normal(count, 2, WIDTH, device="cuda")) for _ in range(CALLS + 1)]
+    got = [fast(xs) for xs in calls[:-1]]
+    with torch.cuda.stream(torch.cuda.Stream()):
+        got.append(fast(calls[-1]))
+    torch.cuda.synchronize()
+    assert_same(got, [model(xs) for xs in calls])
+    assert len(replays) == CALLS - 1
+
+
+@pytest.mark.gpu
+def test_each_replay_draws_new_random_numbers(replays):
+    model, x = (
+        ready(Functional(lambda m, x: m.a(x + torch.rand_like(x))), "cuda"),
+        normal(1, WIDTH, device="cuda"),
+    )
+    outputs = []
+    for call in compiled(model), model:
+        torch.manual_seed(1)
+        outputs.append([call(x) for _ in range(CALLS + 1)])
+    assert_same(*outputs)
+    assert len(replays) == CALLS - 1
 
 
 def test_an_unsupported_op_in_the_middle(device):
@@ -343,4 +370,5 @@ def test_options_are_settings():
     ],
 )
 def test_what_can_be_replayed(call, written):
-    assert replay.rehearse(call, [normal(2, 2), normal(2, 2)])[1] == written
+    _, effects = rehearsal.rehearse(call, [normal(2, 2), normal(2, 2)])
+    assert (effects and effects.written) == written

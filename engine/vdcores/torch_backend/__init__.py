@@ -1,7 +1,8 @@
 """`torch.compile(model, backend="vdcores")`, for inference.
 
 `partition` cuts Dynamo's graph into segments of micro-ops and the nodes that PyTorch keeps, by the `rules`
-and `patterns`. `runtime` loads the segments for a module's weights, and `replay` makes a call one CUDA graph.
+and `patterns`. `runtime` loads the segments for a module's weights. After a `rehearsal`, `replay` makes a
+call one CUDA graph.
 """
 
 import warnings

@@ -13,7 +13,8 @@ from vdcores.api.compiled import Compiled
 from vdcores.api.weights import ArrayWeights
 from vdcores.settings import Settings
 from vdcores.torch_backend.partition import Plan
-from vdcores.torch_backend.replay import Replay, rehearse
+from vdcores.torch_backend.rehearsal import rehearse
+from vdcores.torch_backend.replay import Replay
 from vdcores.torch_backend.segment import Segment
 from vdcores.torch_backend.watch import Watch
 
@@ -44,10 +45,14 @@ class Loaded:
         return [results[name].as_strided(shape, strides) for name, shape, strides in segment.outputs]
 
     def is_current(self, arguments: Sequence[Any]) -> bool:
-        """Given the whole graph's arguments. It also reports an earlier step that got stuck."""
-        if self.compiled:
-            self.compiled.raise_if_stuck()
+        """Given the whole graph's arguments."""
         return self._watch.is_current([arguments[place] for place in self._places])
+
+    def may_replay(self, arguments: Sequence[Any]) -> bool:
+        """The replay knows where the weights lay. This also reports an earlier step that got stuck."""
+        assert self.compiled
+        self.compiled.raise_if_stuck()
+        return self._watch.is_unwritten(map(arguments.__getitem__, self._places))
 
     def _load(self, weights: Sequence[torch.Tensor]) -> Compiled:
         old, self.compiled = self.compiled, None
@@ -56,14 +61,9 @@ class Loaded:
         segment, index = self.segment, self.segment.device.index
         pairs = zip(segment.weights, weights, strict=True)
         arrays = {name: w.detach().T if turned else w.detach() for (name, _, turned), w in pairs}
-        on_gpu = segment.device.type == "cuda"
-        source, kind = (
-            ArrayWeights(arrays, segment.graph, index or 0),
-            Kind("torch", index if on_gpu else None),
-        )
-        compiled = Compiled(
-            segment.graph, source, self._settings, "cuda" if on_gpu else "sim", index or 0, kind
-        )
+        backend = "cuda" if segment.device.type == "cuda" else "sim"
+        source, kind = ArrayWeights(arrays, segment.graph, index or 0), Kind("torch", index)
+        compiled = Compiled(segment.graph, source, self._settings, backend, index or 0, kind)
         _open.add(compiled)
         return compiled
 
@@ -80,27 +80,26 @@ class _Instance:
 
     def __call__(self, arguments: Sequence[Any]) -> Sequence[Any]:
         with self._lock:
-            if not self._can_record:
-                return self._run(*arguments)
-            current = all(segment.is_current(arguments) for segment in self._segments)
-            if self._replay and current and self._replay.fits(arguments):
-                return self._replay(arguments)
-            if self._replay:
-                self._replay.close()
-                self._replay, self._patience = None, 2 * self._patience  # or it might be recorded every time
-                self._calls = 0
-            self._calls = self._calls + 1 if current else 0
+            if replay := self._replay:
+                if all(segment.may_replay(arguments) for segment in self._segments) and replay.fits(
+                    arguments
+                ):
+                    return replay(arguments)
+                replay.wait()
+                self._replay, self._calls = None, 0
+                self._patience *= 2  # or it might be recorded every time
+            settled = self._can_record and all(segment.is_current(arguments) for segment in self._segments)
+            self._calls = self._calls + 1 if settled else 0
             return self._record(arguments) if self._calls >= self._patience else self._run(*arguments)
 
     def _run(self, *arguments: Any) -> Sequence[Any]:
         return self._forward(self._segments, *arguments)
 
     def _record(self, arguments: Sequence[Any]) -> Sequence[Any]:
-        results, written = rehearse(self._run, arguments)
-        if written is not None:
-            weights = {place for loaded in self._segments for _, place, _ in loaded.segment.weights}
+        results, effects = rehearse(self._run, arguments)
+        if effects:
             steps = [segment.compiled for segment in self._segments if segment.compiled]
-            self._replay = Replay.recorded(self._run, arguments, steps, written, weights)
+            self._replay = Replay.recorded(self._run, arguments, steps, effects)
         self._can_record = self._replay is not None
         return results
 

@@ -5,7 +5,7 @@ storage is marked copy-on-write, with no other owner. PyTorch lifts the mark, an
 anything asks for write access to that memory through any tensor.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import TypeVar
 from weakref import WeakKeyDictionary, WeakSet
@@ -14,13 +14,13 @@ import torch
 
 T = TypeVar("T")
 
+address = torch._C._data_address  # of a tensor's storage. Unlike `data_ptr`, it asks for no write access
 _is_marked = torch._C._is_cow_tensor
 _watches: WeakKeyDictionary[torch.UntypedStorage, WeakSet["Watch"]] = WeakKeyDictionary()
 
 
 def places(tensors: Sequence[torch.Tensor]) -> list[int]:
-    """Where they lie. Unlike `data_ptr`, this asks for no write access."""
-    return [*map(torch._C._data_address, tensors), *map(torch.Tensor.storage_offset, tensors)]
+    return [*map(address, tensors), *map(torch.Tensor.storage_offset, tensors)]
 
 
 def can_watch(weight: torch.Tensor) -> bool:
@@ -36,7 +36,10 @@ class Watch:
         self._places: list[int] = []
 
     def is_current(self, weights: Sequence[torch.Tensor]) -> bool:
-        return not self.stale and all(map(_is_marked, weights)) and places(weights) == self._places
+        return self.is_unwritten(weights) and places(weights) == self._places
+
+    def is_unwritten(self, weights: Iterable[torch.Tensor]) -> bool:
+        return not self.stale and all(map(_is_marked, weights))
 
     def renewed(self, weights: Sequence[torch.Tensor], read: Callable[[], T]) -> T:
         """Calls `read`, which may lift the marks but writes nothing, and watches from then on."""
