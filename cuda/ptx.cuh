@@ -87,6 +87,9 @@ DEVICE void nap(u32 nanoseconds = 40) { asm volatile("nanosleep.u32 %0;" ::"r"(n
   __builtin_unreachable();
 }
 
+// Ends the kernel, and the process's use of the GPU.
+DEVICE void trap() { asm volatile("trap;"); }
+
 template <int THREADS>
 DEVICE void named_barrier() {
   asm volatile("bar.sync 1, %0;" ::"n"(THREADS) : "memory");

@@ -22,6 +22,7 @@ struct RowWalk {
 struct StoreCore : Core {
   // The abort flag in device memory is read only after this long, by when the SM's copies have all landed.
   static constexpr u32 PATIENCE_NS = 1'000'000;
+  static constexpr u32 GRACE_NS = 500'000'000;  // for the other cores to end, once the step is given up
 
   DEVICE void run() {
     follow([&](const Instruction in) {
@@ -100,7 +101,7 @@ struct StoreCore : Core {
     wait_for_bulk_stores();
   }
 
-  // A trap would destroy the context and the evidence. So the first SM past its deadline raises a flag for
+  // A trap would destroy the context. So the first SM past its deadline raises a flag for
   // all, each passes it on to its own cores, and those tell the host what they were waiting for.
   DEVICE void watch(Barrier barrier, u32 parity) {
     for (const u32 since = now_ns(); !barrier.try_wait(parity);) {
@@ -117,14 +118,17 @@ struct StoreCore : Core {
     warp_arrives(aborted());
     gives_up(AWAIT_RESULT);
     report();  // now, in case an op never returns
-    finished().wait(0);
+    for (const u32 since = now_ns(); !finished().try_wait(0);) {
+      if (now_ns() - since > GRACE_NS) trap();  // nothing else stops such an op
+    }
     report();
     exit_thread();
   }
 
   DEVICE void report() const {
     __syncwarp();
-    volatile u64* records = launch.stalls + blockIdx.x * WARPS;
-    if (lane_id() < WARPS) records[lane_id()] = stalls()[lane_id()];
+    volatile u64* host = launch.stalls;
+    host[0] = 1;
+    if (lane_id() < WARPS) host[1 + blockIdx.x * WARPS + lane_id()] = stalls()[lane_id()];
   }
 };

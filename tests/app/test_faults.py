@@ -9,6 +9,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from benchmarks import faults
 from tests.app.conftest import TINY_LLAMA
 
 from vdcores import runner
@@ -47,13 +48,12 @@ def take_all_memory(*_):
     return bytearray(1 << 60)
 
 
-def read_a_wild_address(*_):
-    import cupy
+def illegal_access(*_):
+    faults.illegal_access()
 
-    source = 'extern "C" __global__ void wild(long long at, int* out) { *out = *(volatile int*)at; }'
-    out = cupy.zeros(1, cupy.int32)
-    cupy.RawKernel(source, "wild")((1,), (1,), (cupy.int64(64), out))
-    return out.get()
+
+def endless_op(*_):
+    faults.endless_op()
 
 
 def run_with_little_device_memory(*job):
@@ -70,7 +70,10 @@ def run_with_little_device_memory(*job):
     [
         (freeze, "was frozen", "sim"),
         (take_all_memory, "ran out of memory", "sim"),
-        pytest.param(read_a_wild_address, "illegal memory access", "cuda", marks=pytest.mark.gpu),
+        pytest.param(
+            illegal_access, "the GPU failed: cudaErrorIllegalAddress", "cuda", marks=pytest.mark.gpu
+        ),
+        pytest.param(endless_op, "An op did not return", "cuda", marks=pytest.mark.gpu),
         pytest.param(run_with_little_device_memory, "of memory", "cuda", marks=pytest.mark.gpu),
     ],
 )

@@ -8,7 +8,6 @@ from vdcores.analysis.check import TOLERANCE, check_values
 from vdcores.analysis.trace import Cause, Core
 from vdcores.compiler.pipeline import compile_graph
 from vdcores.errors import InputError, RunError
-from vdcores.graph.micro_op_builder import MicroOpBuilder
 from vdcores.graph.tensor import Role
 from vdcores.settings import Settings
 
@@ -141,16 +140,3 @@ def test_a_gpu_that_cannot_hold_all_blocks_says_so():
         with pytest.raises(RunError, match=r"cannot hold \d+ blocks at once"):
             machine.twin(compile_graph(chain(), Settings(), larger), {}).step()
         machine.step()
-
-
-@pytest.mark.gpu
-def test_an_op_that_does_not_return_is_reported(monkeypatch):
-    monkeypatch.setenv("VDCORES_DEADLINE_S", "0.1")
-    g = MicroOpBuilder()
-    g.synthetic("slow", duration_us=10)
-    with machine_for(g.build(), "cuda", sms=1) as machine:
-        long = edited(machine.program, find(machine.program, "synthetic_compute", "slow"), offset=2 * 10**9)
-        slow = machine.twin(long, {})
-        with pytest.raises(RunError, match="An op does not return"):
-            slow.step()
-        machine.device.synchronize()

@@ -70,6 +70,7 @@ class Compiled:
                 )
                 self._pieces.append(opened)
         self._engines = [piece for piece in self._pieces if isinstance(piece, Engine)]
+        self._machines: list[Any] = [engine.machine for engine in self._engines if self.backend == "cuda"]
         self.wait()
 
     @property
@@ -111,15 +112,16 @@ class Compiled:
     def wait(self) -> None:
         """Waits for all that is enqueued. Raises RunError if a step got stuck."""
         if self._memory.device is not None:
+            from vdcores.backends.cuda.machine import finish
+
             with self._memory.xp.cuda.Device(self._memory.device) as gpu:
-                gpu.synchronize()
-                for machine in self._machines:
-                    machine.finish()
+                finish(self._machines, gpu.synchronize)
 
     def raise_if_stuck(self) -> None:
         """Reports an earlier step that has given up by now. It waits for nothing otherwise."""
-        if self._memory.device is not None and any(machine.stalled for machine in self._machines):
-            self.wait()
+        for machine in self._machines:
+            if machine.stalled:
+                self.wait()
 
     @contextmanager
     def recording(self) -> Iterator[None]:
@@ -143,17 +145,13 @@ class Compiled:
         with self._memory.stream_of(Kind("numpy")):
             for engine in self._engines:
                 engine.machine.close()
-        self._pieces, self._engines = [], []
+        self._pieces, self._engines, self._machines = [], [], []
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-    @property
-    def _machines(self) -> list[Any]:
-        return [engine.machine for engine in self._engines]
 
     def _set_recording(self, bindings: list[Callable[[], None]] | None) -> None:
         self._recording, self._stream = bindings is not None, None

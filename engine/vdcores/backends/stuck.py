@@ -37,7 +37,8 @@ def stuck_error(steps: Steps, stalls: list[Stall]) -> RunError:
     ranks = np.argsort(steps.task_order)[steps.task[stalled]]
     awaited = np.array([stall.awaited for stall in stalls])
     first = np.lexsort((awaited, ranks, awaited >= Await.FRAME))[0]
+    others = f". {len(stalls) - 1} others were waiting too" if len(stalls) > 2 else ""
     return RunError(
         f"the program is stuck: {steps.describe(stalled[first])} waited for "
-        f"{_AWAITED[stalls[first].awaited]}. {len(stalls) - 1} others were waiting too"
+        f"{_AWAITED[stalls[first].awaited]}{others}"
     )

@@ -22,7 +22,7 @@ _POINTERS = {
     "trace": "uint4",
     "trace_starts": "const u32",  # [SM, stream]
     "abort": "u32",  # the flag, then the time at which a task last ended
-    "stalls": "u64",  # [SM, warp], in host memory: 8 bits of Await, 24 of iteration and 32 of pc
+    "stalls": "u64",  # in host memory: a flag, then by SM and warp 8 bits of Await, 24 of iteration, 32 of pc
 }
 _NUMBERS = (
     *(field.name for field in dataclasses.fields(SharedMemory)),

@@ -1,8 +1,7 @@
 """A program on a GPU."""
 
 import os
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from functools import cached_property
@@ -27,12 +26,11 @@ from vdcores.graph.layout import TAGGED
 from vdcores.graph.tensor import Array
 from vdcores.graph.weights import Weights
 
-DEADLINE_S = (
-    2.0  # of a wait while no task ends anywhere; long enough to sit out other processes' turns on the GPU
-)
+# Of a wait while no task ends anywhere. It is long enough to sit out other processes' turns on the GPU.
+DEADLINE_S = 2.0
 _LONGEST_DEADLINE_S = 4  # the kernel's clock wraps soon after
-_SPIN_S, _GRACE_S = 0.05, 1.0  # of waiting with no sleep; and for a step to end once it has given up
 _REPEATS = 50
+_FAILURES = cp.cuda.driver.CUDADriverError, cp.cuda.runtime.CUDARuntimeError, cp.cuda.memory.OutOfMemoryError
 _PREFETCH_BYTES = 4096  # the kernel looks a little past the end of its streams
 
 
@@ -40,7 +38,6 @@ class CudaMachine(Machine):
     """Opening it makes its GPU the calling thread's current device."""
 
     xp = cp
-    _hung = False
     delays = False  # set before the first step, it makes the virtual cores pause at random
 
     def __init__(self, program: Program, weights: Weights, gpu: Gpu, loaded: Loaded, device: int) -> None:
@@ -53,8 +50,7 @@ class CudaMachine(Machine):
         # Where each wait is for an earlier launch, every step can take the first set.
         self.tickets = cp.full(1, len(program.launches) > 1, np.uint32)
         self.abort = cp.zeros(2, np.uint32)  # the flag that a stuck step raises, and the watchdog's clock
-        self._stalls = cupyx.zeros_pinned((program.sms, WARPS), np.uint64)
-        self._no_stalls = self._stalls.tobytes()
+        self._stalls = cupyx.zeros_pinned(1 + program.sms * WARPS, np.uint64)
 
     def step(self) -> None:
         with _as_run_errors():
@@ -68,40 +64,24 @@ class CudaMachine(Machine):
 
     def finish(self) -> None:
         """Waits for all that is enqueued. Raises RunError if a step got stuck."""
-        with _as_run_errors():
-            self._wait()
-        if self.stalled:
-            error = self._stuck_error()
-            self._stalls.fill(0)
-            self.abort.fill(0)
-            for buffer, stored in zip(self.program.symbols.buffers, self.memory, strict=True):
-                if buffer.layout is TAGGED:  # the step did not blank all of the next one's set
-                    stored.view(np.uint32).fill(BLANK)
-            raise error
+        finish([self], cp.cuda.get_current_stream().synchronize)
 
-    def _wait(self) -> None:
-        """A step that gives up ends at once, unless an op never returns."""
-        stream, began = cp.cuda.get_current_stream(), time.monotonic()
-        running = began
-        while not stream.done:
-            if (now := time.monotonic()) - began > _SPIN_S:
-                time.sleep(_SPIN_S / 100)
-                running = running if self.stalled else now
-            if now - running > _GRACE_S:
-                self._hung = True
-                raise RunError(
-                    f"{self._stuck_error()}. An op does not return, and holds the GPU until this process ends"
-                )
+    def _recover(self) -> None:
+        self._stalls.fill(0)
+        self.abort.fill(0)
+        for buffer, stored in zip(self.program.symbols.buffers, self.memory, strict=True):
+            if buffer.layout is TAGGED:  # the step did not blank all of the next one's set
+                stored.view(np.uint32).fill(BLANK)
 
     def _stuck_error(self) -> RunError:
-        records = self._stalls[self._stalls > 0].tolist()
+        records = filter(None, self._stalls[1:].tolist())
         stalls = [Stall(record % 2**32, (record >> 32) % 2**24, Await(record >> 56)) for record in records]
         return stuck_error(self.steps(), stalls)
 
     @property
     def stalled(self) -> bool:
         """Whether a step has given up. It waits for nothing."""
-        return self._stalls.tobytes() != self._no_stalls  # quicker than any()
+        return bool(self._stalls[0])
 
     def bind(self, buffer: int, stored: cp.ndarray) -> None:
         if "_argument" in vars(self) and stored.data.ptr != cp.asarray(self.memory[buffer]).data.ptr:
@@ -130,13 +110,11 @@ class CudaMachine(Machine):
             arguments["trace_starts"] = starts.data.ptr + np.arange(len(arguments)) * starts.strides[0]
 
         threads = 32 * (WARPS - OPERAND_WARPS + program.symbols.operand_warps)
-
         each = cp.cuda.driver.occupancyMaxActiveBlocksPerMultiprocessor(
             kernel.kernel.ptr, threads, program.shared.total_bytes
         )
-        if (
-            most := each * self.device.attributes["MultiProcessorCount"]
-        ) < program.sms:  # CuPy would launch fewer
+        most = each * self.device.attributes["MultiProcessorCount"]
+        if most < program.sms:  # CuPy would launch fewer
             raise RunError(
                 f"the GPU cannot hold {program.sms} blocks at once, but only {most}; set sms to that"
             )
@@ -197,8 +175,6 @@ class CudaMachine(Machine):
         return {"cupy": cp.__version__, "cuda_driver": f"{driver // 1000}.{driver % 1000 // 10}"}
 
     def close(self) -> None:
-        if self._hung:  # freeing memory would wait for the kernel
-            return
         super().close()
         for name in "launch", "_argument", "_trace":
             vars(self).pop(name, None)
@@ -227,15 +203,27 @@ class CudaMachine(Machine):
         return np.array([tuple(fields.get(name, 0) for name in ARGUMENT.names or ())], ARGUMENT)
 
 
+def finish(machines: Sequence[CudaMachine], wait: Callable[[], None]) -> None:
+    """Calls `wait`, which synchronises. Raises RunError if the GPU failed, or a machine's step got stuck."""
+    try:
+        wait()
+    except _FAILURES as error:
+        stuck = next((machine._stuck_error() for machine in machines if machine.stalled), None)
+        cause = f"{stuck}. An op did not return, and was stopped" if stuck else f"the GPU failed: {error}"
+        raise RunError(f"{cause}. CUDA cannot be used again in this process") from error
+    stalled = [machine for machine in machines if machine.stalled]
+    errors = [machine._stuck_error() for machine in stalled]
+    for machine in stalled:
+        machine._recover()
+    if errors:
+        raise errors[0]
+
+
 @contextmanager
 def _as_run_errors() -> Iterator[None]:
     try:
         yield
-    except (
-        cp.cuda.driver.CUDADriverError,
-        cp.cuda.runtime.CUDARuntimeError,
-        cp.cuda.memory.OutOfMemoryError,
-    ) as error:
+    except _FAILURES as error:
         raise RunError(f"the GPU failed: {error}") from error
 
 
