@@ -23,7 +23,7 @@ from vdcores.formats.batch_schema import (
     StepSpec,
     for_each,
 )
-from vdcores.formats.fingerprint import fingerprint
+from vdcores.formats.fingerprint import fingerprint, has_fingerprint
 from vdcores.formats.graph_reader import GraphReader
 from vdcores.formats.graph_schema import GraphSpec, Name
 from vdcores.formats.micro_op_reader import read_micro_ops, unused_settings
@@ -37,7 +37,7 @@ from vdcores.models.config import ModelConfig
 from vdcores.models.decoder import decoder
 from vdcores.models.folder import ModelFolder
 from vdcores.models.paging import Paging
-from vdcores.models.peft_folder import PeftAdapter, adapter_fingerprint
+from vdcores.models.peft_folder import ADAPTER_FILES, PeftAdapter
 from vdcores.ops import Attention
 from vdcores.settings import Settings
 from vdcores.validation import Place, PlacedError, Record, Whole, validated, within
@@ -146,6 +146,12 @@ class Scenario:
         return self.adapters.over(base)
 
     @property
+    def weight_folders(self) -> list[Path]:
+        """Those that `weights` reads: the model's, and its adapters'."""
+        peft = [held.folder for held in self._held_adapters.values() if isinstance(held, PeftAdapter)]
+        return [self._folder.path, *peft] if self._folder else peft
+
+    @property
     def weights_mend(self) -> str:
         """How to give a stored scenario its weights again."""
         if (self._file.checkpoint or "").startswith(ONNX_PREFIX):
@@ -161,14 +167,17 @@ class Scenario:
 
     def with_weights_from(self, folders: Iterable[Path]) -> Self:
         """Takes the weights that it lacks from the first of `folders` that holds the same ones."""
-        model, held, lacking = self._folder, dict(self._held_adapters), self._lacking_adapters
-        for folder in folders if self.lacks_weights else ():
+        if not self.lacks_weights:
+            return self
+        model, held = self._folder, dict(self._held_adapters)
+        for folder in folders:
             with suppress(InputError):
-                if not model and fingerprint(folder) == self._file.checkpoint:
+                if not model and self._file.checkpoint and has_fingerprint(folder, self._file.checkpoint):
                     model = ModelFolder(folder)
-                for name in (name for name in lacking if adapter_fingerprint(folder) == lacking[name]):
-                    held[name] = PeftAdapter(folder, self.config())
-        return replace(self, _folder=model, _held_adapters=held) if self.lacks_weights else self
+                for name, stored in self._lacking_adapters.items():
+                    if name not in held and has_fingerprint(folder, stored, ADAPTER_FILES):
+                        held[name] = PeftAdapter(folder, self.config())
+        return replace(self, _folder=model, _held_adapters=held)
 
     def with_seeded_weights(self) -> Self:
         seeded = {n: spec.model_copy(update={"checkpoint": None}) for n, spec in self._file.adapters.items()}
@@ -338,5 +347,5 @@ def _described(adapter: Adapter) -> AdapterSpec:
     shapes = {"rank": max(adapter.ranks.values()), "projections": tuple(adapter.ranks)}
     if isinstance(adapter, SeededAdapter):
         return validated(AdapterSpec, shapes | {"seed": adapter.seed, "projections": adapter.projections})
-    origin = adapter_fingerprint(adapter.folder) if isinstance(adapter, PeftAdapter) else "unknown"
+    origin = fingerprint(adapter.folder, ADAPTER_FILES) if isinstance(adapter, PeftAdapter) else "unknown"
     return validated(AdapterSpec, shapes | {"checkpoint": origin})

@@ -10,7 +10,6 @@ from typing import Any, Literal, Self, TypeVar
 from pydantic import BaseModel, ConfigDict
 
 from vdcores.errors import InputError
-from vdcores.formats.fingerprint import fingerprint
 from vdcores.formats.source import Source
 from vdcores.graph.tensor import F32, Array
 from vdcores.models import names
@@ -21,6 +20,7 @@ from vdcores.validation import PlacedError, Whole, validated, within
 
 CONFIG_FILE = "adapter_config.json"
 WEIGHTS_FILE = "adapter_model.safetensors"
+ADAPTER_FILES = "adapter_*"  # a fingerprint takes in the configuration too, as that scales the weights
 _PREFIX = "base_model.model."
 
 # These are about training, or say which tensors the file holds. PEFT keeps gaining variants, each with a
@@ -103,11 +103,6 @@ class PeftAdapter:
             return None
         stored, scale = self._halves[projection, layer, half]
         return xp.asarray(bf16_bits(stored[:].astype(F32) * F32.type(scale)))
-
-
-def adapter_fingerprint(folder: Path) -> str:
-    """Of the configuration too, as that scales the weights."""
-    return fingerprint(folder, "adapter_*")
 
 
 def _lora_config(fields: Mapping[str, Any]) -> _LoraConfig:

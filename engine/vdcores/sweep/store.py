@@ -19,6 +19,7 @@ from vdcores import runner
 from vdcores.analysis.run import Run, Summary
 from vdcores.errors import InputError
 from vdcores.formats.atomic import remove_leftovers, replacing
+from vdcores.formats.fingerprint import write_times
 from vdcores.formats.scenario import Scenario
 from vdcores.formats.vdrun import load_summary, save_run
 from vdcores.paths import data_folder
@@ -66,7 +67,10 @@ class Store:
 
     def entry(self, scenario: Scenario) -> Entry:
         gpu = self._card or runner.profile(scenario).model_dump()
-        path = self.folder / f"{_digest(scenario.document(), gpu, _engine(), _unknown_code(scenario))}.json"
+        # The document's fingerprints only sample the weights, and one outlier can keep a tensor from packing.
+        written = [write_times(folder) for folder in scenario.weight_folders]
+        digest = _digest(scenario.document(), written, gpu, _engine(), _unknown_code(scenario))
+        path = self.folder / f"{digest}.json"
         return Entry(path, path.with_suffix(".vdrun") if self._traces else None)
 
 

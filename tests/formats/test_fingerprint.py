@@ -1,0 +1,77 @@
+"""Weights that differ a little are not taken for one another."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+from safetensors.numpy import load_file, save_file
+
+from vdcores.formats.fingerprint import fingerprint
+from vdcores.formats.load import load, load_with
+from vdcores.formats.scenario import Scenario
+from vdcores.graph.tensor import BF16, Role
+from vdcores.models.names import EMBEDDING
+from vdcores.sweep import sweep
+
+SIZES = {"hidden_size": 64, "intermediate_size": 64, "num_attention_heads": 2, "vocab_size": 50_000}
+WEIGHTS, ADAPTER = "model.safetensors", "adapter_model.safetensors"
+Q = "model.layers.0.self_attn.q_proj"
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (folder := tmp_path / "model").mkdir()
+    (folder / "config.json").write_text(json.dumps({"model_type": "llama", "num_hidden_layers": 1, **SIZES}))
+    weights = (tensor for tensor in load(folder).graph().sources if tensor.role is Role.WEIGHT)
+    save_file({tensor.copy_name(0): np.ones(tensor.shape, BF16) for tensor in weights}, folder / WEIGHTS)
+    return folder
+
+
+def edit(file, name, part=slice(None)):
+    tensors = {key: values.copy() for key, values in load_file(file).items()}
+    tensors[name][part] += 1
+    save_file(tensors, file)
+
+
+def resumed(scenario, folder):
+    return sweep(scenario, {"sms": [4]}, "sim", folder=folder / "points").best.resumed
+
+
+def test_an_edit_to_any_tensor_changes_the_fingerprint(folder):
+    seen = [fingerprint(folder)]
+    for name, values in load_file(folder / WEIGHTS).items():
+        edit(folder / WEIGHTS, name, -1 if values.ndim == 1 else slice(None))
+        seen.append(fingerprint(folder))
+    assert len(set(seen)) == len(seen) == 13
+
+
+def test_a_stored_run_passes_over_a_folder_with_another_norm(folder, tmp_path):
+    stored, other = Scenario.from_document(load(folder).document()), shutil.copytree(folder, tmp_path / "b")
+    edit(other / WEIGHTS, "model.norm.weight")
+    assert stored.with_weights_from([other]).lacks_weights
+    assert not stored.with_weights_from([other, folder]).lacks_weights
+
+
+def test_a_stored_fingerprint_of_the_files_alone_finds_its_folder(folder):
+    document, short = load(folder).document(), "9a8a95bbd1967843b92e5ae9"
+    for checkpoint, found in (short, True), (short[:-1], False):
+        stored = Scenario.from_document(document | {"checkpoint": checkpoint})
+        assert stored.with_weights_from([folder]).lacks_weights != found
+
+
+def test_a_sweep_runs_again_after_an_edit_to_one_weight(folder, tmp_path):
+    opened = load(folder)
+    assert [resumed(opened, tmp_path), resumed(load(folder), tmp_path)] == [False, True]
+    edit(folder / WEIGHTS, EMBEDDING, (1234, 5))
+    assert [resumed(opened, tmp_path), resumed(load(folder), tmp_path)] == [False, True]
+
+
+def test_a_sweep_runs_again_after_an_edit_to_an_open_adapter(folder, tmp_path):
+    (tmp_path / "adapter_config.json").write_text('{"peft_type": "LORA", "r": 8}')
+    a, b = (f"base_model.model.{Q}.lora_{half}.weight" for half in "AB")
+    save_file({a: np.ones((8, 64), BF16), b: np.ones((64, 8), BF16)}, tmp_path / ADAPTER)
+    opened = load_with(folder, {"adapter.mine": tmp_path})
+    assert [resumed(opened, tmp_path), resumed(opened, tmp_path)] == [False, True]
+    edit(tmp_path / ADAPTER, b)
+    assert not resumed(opened, tmp_path)
