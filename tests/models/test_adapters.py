@@ -66,8 +66,9 @@ def test_what_would_be_computed_wrongly_is_refused_by_name(tmp_path, fields, ten
 
 
 def test_a_folder_needs_both_files(tmp_path):
-    with pytest.raises(InputError, match=CONFIG_FILE):
-        PeftAdapter(tmp_path, CONFIG)
+    for folder in tmp_path, "~no-such-user/adapter":
+        with pytest.raises(InputError, match=CONFIG_FILE):
+            PeftAdapter(folder, CONFIG)
     (saved(tmp_path) / WEIGHTS_FILE).rename(tmp_path / "adapter_model.bin")
     with pytest.raises(InputError, match="pickled"):
         PeftAdapter(tmp_path, CONFIG)

@@ -42,7 +42,15 @@ def test_only_the_listed_shards_are_fetched(hub, tmp_path):
     assert {path.stem for path in tmp_path.glob("*.safetensors")} == {"a", "b"}
 
 
-@pytest.mark.parametrize(("model", "message"), [("owner/model", "connection"), ("./absent", "owner/model")])
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        ("owner/model", "connection"),
+        ("./absent", "owner/model"),
+        ("~no-such-user/model", "no folder"),
+        pytest.param("a long prompt " * 30, "no folder", id="too long for a path"),
+    ],
+)
 def test_a_model_that_is_nowhere_is_refused(hub, model, message):
     with pytest.raises(InputError, match=message):
         ModelFolder.locate(model)

@@ -1,5 +1,6 @@
 """A model's files: in a folder, or on the Hugging Face Hub, from where each is fetched when first needed."""
 
+import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,9 +24,9 @@ class ModelFolder:
     @classmethod
     def locate(cls, model: str | Path) -> Self:
         """A folder, or else a Hugging Face name, of which only config.json is downloaded yet."""
-        if (path := Path(model).expanduser()).is_dir():
+        if os.path.isdir(path := Path(os.path.expanduser(model))):
             return cls(path)
-        if path.exists():
+        if os.path.exists(path):
             raise InputError(f"{model} is a file; give the model's folder")
         if isinstance(model, Path) or not _HUB_NAME.fullmatch(model):
             raise InputError(f"there is no folder '{model}'; give one, or a Hugging Face name: owner/model")

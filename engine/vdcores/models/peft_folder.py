@@ -1,5 +1,6 @@
 """A LoRA adapter from a folder that PEFT saved. What would be computed wrongly is refused."""
 
+import os
 import re
 import reprlib
 from collections.abc import Mapping
@@ -30,13 +31,8 @@ _OF_NO_CONCERN = {
     *("target_modules", "exclude_modules", "layers_to_transform", "layers_pattern", "ensure_weight_tying"),
     *("lora_dropout", "eva_config", "megatron_core", "qalora_group_size", "runtime_config"),
 }
-_KEEP_THE_BASE = (
-    True,
-    False,
-    "gaussian",
-    "eva",
-    "orthogonal",
-)  # the others, such as PiSSA, change its weights
+# Values of `init_lora_weights`. The others, such as PiSSA, change the base model's weights.
+_KEEP_THE_BASE = (True, False, "gaussian", "eva", "orthogonal")
 
 Value = TypeVar("Value")
 
@@ -67,7 +63,7 @@ class PeftAdapter:
     """Opening it checks every tensor against the model, before any is read."""
 
     def __init__(self, folder: str | Path, config: ModelConfig) -> None:
-        self.folder = folder = Path(folder).expanduser()
+        self.folder = folder = Path(os.path.expanduser(folder))
         source = Source.read(folder / CONFIG_FILE)
         with source.blamed():
             lora = _lora_config(source.data)
