@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from vdcores.formats.micro_op_schema import OPCODES
-from vdcores.formats.scenario import FORMS, VERSION, ScenarioFile
+from vdcores.formats.scenario_schema import FORMS, VERSION, ScenarioFile
 
 Schema = dict[str, Any]
 

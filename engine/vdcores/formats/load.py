@@ -14,7 +14,8 @@ from vdcores.formats.foreign.node_link import read_node_link
 from vdcores.formats.foreign.table import read_table
 from vdcores.formats.onnx_import import MAX_ONNX_BYTES, ONNX_SUFFIX, OnnxSource, read_onnx
 from vdcores.formats.profiler import is_trace
-from vdcores.formats.scenario import FORMS, Scenario
+from vdcores.formats.scenario import Scenario
+from vdcores.formats.scenario_schema import FORMS
 from vdcores.formats.source import Source, check_length, read_bytes
 from vdcores.gpus import PROFILES
 from vdcores.models.adapters import Adapter, SeededAdapter

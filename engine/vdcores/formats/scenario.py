@@ -7,27 +7,19 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import Field, JsonValue, model_validator
-from pydantic.json_schema import SkipJsonSchema
-
 from vdcores.errors import InputError
 from vdcores.formats.batch_schema import (
-    MAX_ADAPTERS,
-    MAX_STEPS,
     NONE,
-    AdapterName,
     AdapterSpec,
     Batch,
     Mix,
     PagingSpec,
-    StepSpec,
     for_each,
 )
 from vdcores.formats.fingerprint import fingerprint, has_fingerprint
 from vdcores.formats.graph_reader import GraphReader
-from vdcores.formats.graph_schema import GraphSpec, Name
 from vdcores.formats.micro_op_reader import read_micro_ops, unused_settings
-from vdcores.formats.micro_op_schema import MicroOpsSpec
+from vdcores.formats.scenario_schema import FORMS, OF_A_MODEL, VERSION, ScenarioFile
 from vdcores.formats.source import Source
 from vdcores.graph.graph import Graph
 from vdcores.graph.micro_ops import MicroOpGraph
@@ -40,47 +32,9 @@ from vdcores.models.paging import Paging
 from vdcores.models.peft_folder import ADAPTER_FILES, PeftAdapter
 from vdcores.ops import Attention
 from vdcores.settings import Settings
-from vdcores.validation import Place, PlacedError, Record, Whole, validated, within
+from vdcores.validation import Place, PlacedError, validated, within
 
-VERSION = 1
 ONNX_PREFIX = "onnx-"  # of the fingerprint of weights that came from an ONNX file
-FORMS = ("model", "graph", "micro_ops")  # the ways to write a workload
-_OF_A_MODEL = ("adapters", "mix", "cache", "steps")
-
-
-class ScenarioFile(Record):
-    """Version 1 may gain keys and forms, but a file that was valid stays valid and means the same."""
-
-    version: Whole = Field(ge=1, le=VERSION)
-    name: Name
-    description: str = ""
-    settings: Settings = Settings()
-    model: dict[str, JsonValue] | None = None
-    graph: GraphSpec | None = None
-    micro_ops: MicroOpsSpec | None = None
-    adapters: dict[AdapterName, AdapterSpec] = Field({}, max_length=MAX_ADAPTERS)
-    mix: Mix | None = None  # by default the sequences take the adapters in turn
-    cache: PagingSpec = PagingSpec()
-    steps: tuple[StepSpec, ...] = Field((), max_length=MAX_STEPS - 1)  # after the first
-    checkpoint: SkipJsonSchema[str | None] = None  # written by runs: the fingerprint of weights from a file
-
-    @model_validator(mode="before")
-    @classmethod
-    def _readable_version(cls, data: object) -> object:
-        """Comes first, as a later version's keys would be reported as misspelt."""
-        if not isinstance(data, Mapping):
-            return data
-        if isinstance(version := data.get("version"), int) and version > VERSION:
-            raise PlacedError(("version",), f"{version} is newer than this release reads; upgrade vdcores")
-        return {key: value for key, value in data.items() if value is not None}
-
-    @model_validator(mode="after")
-    def _one_form(self) -> Self:
-        if sum(getattr(self, form) is not None for form in FORMS) != 1:
-            raise ValueError(f"a scenario needs exactly one of these keys: {', '.join(FORMS)}")
-        for key in self.model_fields_set.intersection(_OF_A_MODEL) if self.model is None else ():
-            raise PlacedError((key,), "only goes with `model`; leave it out")
-        return self
 
 
 @dataclass(frozen=True)
@@ -90,15 +44,16 @@ class Scenario:
     settings: Settings
     _file: ScenarioFile
     _source: Source  # to blame for errors
-    _folder: ModelFolder | None = None  # never comes from a document
     ignored: tuple[str, ...] = ()  # the attributes of an imported graph that play no part in it
-    _held_adapters: Mapping[str, Adapter] = field(default_factory=dict)  # nor do these
+    # Weights from files. A document holds only their fingerprints, so opening one never sets these.
+    _folder: ModelFolder | None = None
+    _held_adapters: Mapping[str, Adapter] = field(default_factory=dict)
 
     @classmethod
     def from_source(cls, source: Source, default_name: str, ignored: tuple[str, ...] = ()) -> Self:
         with source.blamed():
             file = validated(ScenarioFile, source.data | {"name": source.data.get("name") or default_name})
-            scenario = cls(file.name, file.description, file.settings, file, source, ignored=ignored)
+            scenario = cls(file.name, file.description, file.settings, file, source, ignored)
             if file.model is not None:
                 with within("model"):
                     ModelConfig.from_fields(file.model)
@@ -116,7 +71,7 @@ class Scenario:
             )
             fields = {"version": VERSION, "name": name, "model": source.data}
             file = validated(ScenarioFile, fields | {"checkpoint": folder and fingerprint(folder.path)})
-        return cls(name, description, file.settings, file, source, folder)
+        return cls(name, description, file.settings, file, source, _folder=folder)
 
     @classmethod
     def from_document(cls, document: Mapping[str, Any]) -> Self:
@@ -204,7 +159,7 @@ class Scenario:
 
     def with_keys(self, **keys: object) -> Self:
         """With other `adapters`, `mix`, `cache` or `steps`, as a file has them. None leaves one out."""
-        self.config()
+        self.config()  # refuses what is no model
         written = {key: getattr(self._file, key) for key in self._file.model_fields_set}
         scenario = replace(self, _file=validated(ScenarioFile, written | keys))
         scenario._check_adapters()
@@ -264,12 +219,12 @@ class Scenario:
 
     @property
     def _refused(self) -> dict[str, str]:
-        """Those of them that a file may not change."""
+        """The inapplicable settings that it is an error to change, and why."""
         return {} if self.is_model else self._built[1]
 
     def document(self) -> dict[str, Any]:
         """As JSON data, with the settings in force. A folder's weights leave a fingerprint, never a path."""
-        of_a_model = self._file.model_dump(mode="json", include=set(_OF_A_MODEL), exclude_defaults=True)
+        of_a_model = self._file.model_dump(mode="json", include=set(OF_A_MODEL), exclude_defaults=True)
         return {
             "version": VERSION,
             "name": self.name,

@@ -10,7 +10,8 @@ from urllib.parse import unquote
 from vdcores.errors import InputError
 from vdcores.formats.foreign.attributes import REAL_KEYS, Use, converted, uses, with_hints
 from vdcores.formats.foreign.network import OWN_ATTRIBUTE, Network, Vertex, check_counts
-from vdcores.formats.scenario import VERSION, Scenario
+from vdcores.formats.scenario import Scenario
+from vdcores.formats.scenario_schema import VERSION
 from vdcores.formats.source import Source
 from vdcores.graph.graph import Graph
 from vdcores.validation import PlacedError, suggestion

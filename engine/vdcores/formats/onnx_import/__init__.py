@@ -11,7 +11,8 @@ from typing import Self
 import numpy as np
 
 from vdcores.errors import InputError
-from vdcores.formats.scenario import ONNX_PREFIX, VERSION, Scenario
+from vdcores.formats.scenario import ONNX_PREFIX, Scenario
+from vdcores.formats.scenario_schema import VERSION
 from vdcores.formats.source import Source, check_length
 from vdcores.graph.tensor import Array, Tensor
 from vdcores.graph.weights import Weights
@@ -67,11 +68,11 @@ def read_onnx(content: bytes, name: str, folder: Path | None = None) -> OnnxSour
     check_length(content, name, MAX_ONNX_BYTES)
     if find_spec("onnx") is None:
         raise InputError(f"{name}: reading ONNX needs the onnx package; install it: pip install onnx")
-    from vdcores.formats.onnx_import import document, model_file, nodes
+    from vdcores.formats.onnx_import import document, model_file, walk
 
     with Source(name, {}).blamed():
         file = model_file.ModelFile(content, folder)
-        graph, arrays = document.written(nodes.outputs_of(file), file.make_room)
+        graph, arrays = document.written(walk.outputs_of(file), file.make_room)
     digest = hashlib.sha256()
     for array in arrays.values():
         digest.update(array.view(np.uint16).data)
