@@ -12,7 +12,7 @@ import numpy as np
 
 from vdcores.analysis.links import NONE, Links, last_to_end, renumbered
 from vdcores.analysis.profile import Lane
-from vdcores.analysis.trace import Cause
+from vdcores.analysis.trace import TIMES, Cause
 from vdcores.graph.tensor import Array
 
 _TILES, _OPERANDS, _COMPUTE, _STORE = map(int, Lane)
@@ -67,7 +67,7 @@ def _tables(links: Links) -> _Tables:
     columns = links.lanes.columns
     launches, launch = renumbered(columns["launch"])
     return _Tables(
-        **{name: columns[name] for name in _Tables._fields[:8]},
+        **{name: columns[name] for name in ("sm", "lane", *TIMES, "first_cause", "second_cause")},
         task=links.task,
         launch=launch,
         tile_link=links.tile_link,

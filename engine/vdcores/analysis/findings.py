@@ -72,10 +72,8 @@ def _worst_operator(breakdown: Breakdown, seen: Symptoms) -> list[Finding]:
     index = {name: index for index, name in enumerate(breakdown.lanes.operators)}
 
     def lost(operator: OperatorTime) -> float:
-        loading, launch = (
-            loading_us[index[operator.name]],
-            path.waiting_us[index[operator.name], Cause.LAUNCH],
-        )
+        at = index[operator.name]
+        loading, launch = loading_us[at], path.waiting_us[at, Cause.LAUNCH]
         slow = min((loading - operator.floor_us) / total_us, seen.slow_stream)
         return (operator.critical_us - loading - launch) / total_us + slow
 

@@ -4,9 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from vdcores.analysis.trace import KERNEL, SPAN, Cause, Core, Label, Trace, Wiring
-
-_TIMES = ("reached_ns", "turn_ns", "start_ns", "end_ns")
+from vdcores.analysis.trace import KERNEL, SPAN, TIMES, Cause, Core, Label, Trace, Wiring
 
 
 def kernel_trace(operator: str, length_ns: int, sms: int) -> Trace:
@@ -20,7 +18,7 @@ def kernel_trace(operator: str, length_ns: int, sms: int) -> Trace:
 
 def joined(traces: Sequence[Trace], gap_ns: int) -> Trace:
     spans, reads, stores, labels = [], [], [], list[Label]()
-    after = dict.fromkeys(("label", "task", "launch", *_TIMES), 0)
+    after = dict.fromkeys(("label", "task", "launch", *TIMES), 0)
     rows = hand_overs = 0
     for trace in traces:
         part, read = trace.spans.copy(), trace.wiring.reads.copy()
@@ -34,7 +32,7 @@ def joined(traces: Sequence[Trace], gap_ns: int) -> Trace:
         labels += trace.labels
         rows, hand_overs = rows + len(part), hand_overs + len(trace.wiring.stores)
         after = {name: int(part[name].max()) + 1 for name in ("task", "launch")} | {"label": len(labels)}
-        after |= dict.fromkeys(_TIMES, int(part["end_ns"].max()) + gap_ns)
+        after |= dict.fromkeys(TIMES, int(part["end_ns"].max()) + gap_ns)
 
     whole, read = np.concatenate(spans), np.concatenate(reads)
     order = np.lexsort((whole["flow"], whole["core"], whole["sm"]))

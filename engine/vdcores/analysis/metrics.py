@@ -30,11 +30,8 @@ def overlap(trace: Trace) -> float:
     """The share of compute-busy time during which a load or store on the same SM is busy."""
     spans = trace.spans
     shift = spans["sm"].astype(np.int64) * (spans["end_ns"].max() + 1)  # SMs end to end on one line
-    starts, stops, computes = (
-        spans["start_ns"] + shift,
-        spans["end_ns"] + shift,
-        spans["core"] == Core.COMPUTE,
-    )
+    starts, stops = spans["start_ns"] + shift, spans["end_ns"] + shift
+    computes = spans["core"] == Core.COMPUTE
     computing, moving = (union_length(starts[part], stops[part]) for part in (computes, ~computes))
     return (computing + moving - union_length(starts, stops)) / max(computing, 1)
 
@@ -46,10 +43,8 @@ def bytes_moved(steps: Steps) -> int:
 
 def bytes_by_operator(steps: Steps) -> dict[str, int]:
     """`bytes_moved`, shared out. A byte that two operators move counts for one of them."""
-    extents, labels = (
-        steps.extents(Opcode.LOAD_TILES, Opcode.LOAD, Opcode.STORE),
-        steps.program.symbols.labels,
-    )
+    extents = steps.extents(Opcode.LOAD_TILES, Opcode.LOAD, Opcode.STORE)
+    labels = steps.program.symbols.labels
     label = steps.program.notes["label"][steps.pc[extents["step"]]]
     sizes = np.bincount(label, _newly_covered(extents["start"], extents["stop"]), len(labels))
     moved: Counter[str] = Counter()
@@ -64,11 +59,8 @@ def arithmetic_by_operator(graph: Graph | MicroOpGraph, gpu: Gpu) -> dict[str, f
         flops = {n.name: block.count * n.op.flops(*n.inputs) for block in graph.blocks for n in block.nodes}
         return {name: n / (FLOPS_PER_CYCLE * gpu.clock_ghz * gpu.sms * 1e3) for name, n in flops.items() if n}
     names, operator = graph.labels
-    us = (
-        np.bincount(operator, Costs.of(graph, np.ones(len(graph), int), gpu.clock_ghz).flop_ns)
-        / gpu.sms
-        / 1e3
-    )
+    flop_ns = Costs.of(graph, np.ones(len(graph), int), gpu.clock_ghz).flop_ns
+    us = np.bincount(operator, flop_ns) / gpu.sms / 1e3
     return {names[index]: float(us[index]) for index in np.flatnonzero(us)}
 
 

@@ -62,13 +62,12 @@ SPAN = np.dtype(
     ]
 )
 
+TIMES = ("reached_ns", "turn_ns", "start_ns", "end_ns")
 WAITS = (("reached_ns", "turn_ns", "first_cause"), ("turn_ns", "start_ns", "second_cause"))
 
 # The load `span` reads what the spans `stores[first:stop]` wrote. A load may have several such rows.
 # Where `span` is no load, its whole task waits for those stores without reading them.
 READ = np.dtype([("span", "i4"), ("first", "i4"), ("stop", "i4")])
-
-WAIT = np.dtype([("span", "i8"), ("start_ns", "i8"), ("end_ns", "i8"), ("cause", "u1")])
 
 
 @dataclass(frozen=True)
@@ -100,12 +99,3 @@ class Trace:
     def micro_ops(self) -> int:
         """The spans that do not stand for embedded kernels."""
         return len(self.spans) - int(np.isin(self.spans["label"], self.kernel_labels).sum())
-
-    def waits(self) -> Array:
-        """Every wait that took time, as rows of WAIT."""
-        parts = []
-        for start, end, cause in WAITS:
-            waited = np.flatnonzero(self.spans[end] > self.spans[start])
-            columns = [waited, *(self.spans[name][waited] for name in (start, end, cause))]
-            parts.append(np.rec.fromarrays(columns, dtype=WAIT))
-        return np.concatenate(parts)

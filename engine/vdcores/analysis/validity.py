@@ -4,11 +4,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from vdcores.analysis.trace import TRACED_CAUSES, Core, Trace
+from vdcores.analysis.trace import TIMES, TRACED_CAUSES, Core, Trace
 from vdcores.graph.tensor import Array
 
 _LONGEST_NS = 2**42  # over an hour; with every lane end to end, times still fit in 64 bits
-_TIMES = ("reached_ns", "turn_ns", "start_ns", "end_ns")
 
 
 def check_trace(trace: Trace) -> None:
@@ -19,7 +18,7 @@ def check_trace(trace: Trace) -> None:
     limits |= dict.fromkeys(("instruction", "iteration", "tile", "bytes", "task", "launch"), any_count)
     for name, limit in (limits | {"reached_ns": _LONGEST_NS, "end_ns": _LONGEST_NS}).items():
         _check_range(spans[name], limit, name, "span")
-    for earlier, later in pairwise(_TIMES):
+    for earlier, later in pairwise(TIMES):
         _refuse(spans[later] < spans[earlier], f"has its {later} before its {earlier}")
     _check_order(spans)
     _check_range(wiring.stores, len(spans), "span", "hand-over")

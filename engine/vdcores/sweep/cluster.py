@@ -56,7 +56,7 @@ class Cluster:
 
     def outcomes(self, jobs: Iterable[Job]) -> Iterator[tuple[Job, Outcome]]:
         """As they end. Dask gives a dead worker's point to another, and the scenario travels once to each."""
-        base = self._client.submit(bytes, cloudpickle.dumps(replace(self._base)), pure=False)
+        base = self._client.submit(bytes, cloudpickle.dumps(self._base), pure=False)
         run = partial(_run, self._id, self.kind, self._device)
         pending = {}
         for job in jobs:
@@ -149,7 +149,7 @@ def _agreed(answers: dict[str, tuple[Kind, str | None] | Exception]) -> Kind:
         if isinstance(answer, Exception):
             raise InputError(f"the worker at {worker} cannot run the sweep: {answer}")
         kinds[worker], gpu = answer
-        if kinds[worker].engine != store._engine():
+        if kinds[worker].engine != store.engine_version():
             raise InputError(f"the worker at {worker} has another version of vdcores; install this one there")
         if gpu and gpus.setdefault(gpu, worker) != worker:
             raise InputError(
@@ -182,11 +182,11 @@ _benches: dict[str, Bench] = {}  # by sweep
 def _examine(backend: str, device: int) -> tuple[Kind, str | None]:
     """With a name for the very GPU."""
     if choose_backend(backend, device) == "sim":
-        return Kind("sim", None, store._engine()), None
+        return Kind("sim", None, store.engine_version()), None
     import cupy
 
     gpu = f"{platform.node()} {cupy.cuda.Device(device).pci_bus_id}"
-    return Kind("cuda", describe(device).model_dump(), store._engine()), gpu
+    return Kind("cuda", describe(device).model_dump(), store.engine_version()), gpu
 
 
 def _run(

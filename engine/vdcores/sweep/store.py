@@ -69,7 +69,7 @@ class Store:
         gpu = self._card or runner.profile(scenario).model_dump()
         # The document's fingerprints only sample the weights, and one outlier can keep a tensor from packing.
         written = [write_times(folder) for folder in scenario.weight_folders]
-        digest = _digest(scenario.document(), written, gpu, _engine(), _unknown_code(scenario))
+        digest = _digest(scenario.document(), written, gpu, engine_version(), _unknown_code(scenario))
         path = self.folder / f"{digest}.json"
         return Entry(path, path.with_suffix(".vdrun") if self._traces else None)
 
@@ -88,7 +88,7 @@ def _unknown_code(scenario: Scenario) -> str | None:
 
 
 @cache
-def _engine() -> list[str]:
+def engine_version() -> list[str]:
     """The version, and the sources too: in a checkout they change while the version stays."""
     sources = [*Path(vdcores.__file__).parent.rglob("*.py"), *data_folder("cuda").rglob("*.cu*")]
     return [vdcores.__version__, hashlib.sha256(b"".join(map(Path.read_bytes, sorted(sources)))).hexdigest()]

@@ -76,13 +76,8 @@ def converted(value: object, use: Use, decimal_comma: bool) -> object:
         if use.factor != 1:
             raise InputError(f"{use.key}: {value!r:.60} is not a number, so it cannot be scaled") from None
         return value
-    return (
-        round(number) if number.is_integer() or (_is_scaled_size(use) and math.isfinite(number)) else number
-    )
-
-
-def _is_scaled_size(use: Use) -> bool:
-    return use.key == "bytes" and use.factor != 1
+    is_scaled_size = use.key == "bytes" and use.factor != 1 and math.isfinite(number)
+    return round(number) if number.is_integer() or is_scaled_size else number
 
 
 def _with_point(text: str, key: str) -> str:

@@ -40,14 +40,10 @@ def _edges(graph: pygraphviz.AGraph) -> Iterator[tuple[str, str]]:
 
 def _contents(graph: pygraphviz.AGraph, limits: list[int]) -> dict[str, object]:
     """The counts and their limits are those of `check_counts`."""
-    counts = [
-        graph.number_of_nodes(),
-        cgraph.agnedges(graph.handle),
-        len(set(graph.node_attr) - {"label"}),
-        0,
-    ]
+    attributes = len(set(graph.node_attr) - {"label"})
+    counts = [graph.number_of_nodes(), cgraph.agnedges(graph.handle), attributes, 0]
     nodes, unread = list[object](), _nodes(graph)
-    while all(map(int.__le__, counts, limits)):
+    while all(count <= limit for count, limit in zip(counts, limits, strict=True)):
         if (node := next(unread, None)) is None:
             about = {"directed": graph.is_directed(), "graph": dict(graph.graph_attr)}
             edges = {"edges": list(_edges(graph)), "edge_attributes": list(graph.edge_attr)}

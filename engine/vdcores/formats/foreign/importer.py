@@ -88,9 +88,9 @@ def _tensor_graph(network: Network, name: str, own: dict[str, Any]) -> Scenario:
 
 def _where(network: Network, number: int) -> str:
     key, _, line = network.vertices[number]
-    return f"{network.name}, " + (
-        f"line {line}" if line else f"node '{key}'" if key else f"node {number + 1}"
-    )
+    if line:
+        return f"{network.name}, line {line}"
+    return f"{network.name}, node '{key}'" if key else f"{network.name}, node {number + 1}"
 
 
 def _node(network: Network, vertex: Vertex, where: str, used: dict[str, Use], real: list[str]) -> Node:
