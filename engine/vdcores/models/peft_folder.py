@@ -1,5 +1,6 @@
 """A LoRA adapter from a folder that PEFT saved. What would be computed wrongly is refused."""
 
+import os
 import re
 import reprlib
 from collections.abc import Mapping
@@ -10,7 +11,6 @@ from typing import Any, Literal, Self, TypeVar
 from pydantic import BaseModel, ConfigDict
 
 from vdcores.errors import InputError
-from vdcores.formats.fingerprint import fingerprint
 from vdcores.formats.source import Source
 from vdcores.graph.tensor import F32, Array
 from vdcores.models import names
@@ -21,6 +21,7 @@ from vdcores.validation import PlacedError, Whole, validated, within
 
 CONFIG_FILE = "adapter_config.json"
 WEIGHTS_FILE = "adapter_model.safetensors"
+ADAPTER_FILES = "adapter_*"  # a fingerprint takes in the configuration too, as that scales the weights
 _PREFIX = "base_model.model."
 
 # These are about training, or say which tensors the file holds. PEFT keeps gaining variants, each with a
@@ -30,13 +31,8 @@ _OF_NO_CONCERN = {
     *("target_modules", "exclude_modules", "layers_to_transform", "layers_pattern", "ensure_weight_tying"),
     *("lora_dropout", "eva_config", "megatron_core", "qalora_group_size", "runtime_config"),
 }
-_KEEP_THE_BASE = (
-    True,
-    False,
-    "gaussian",
-    "eva",
-    "orthogonal",
-)  # the others, such as PiSSA, change its weights
+# Values of `init_lora_weights`. The others, such as PiSSA, change the base model's weights.
+_KEEP_THE_BASE = (True, False, "gaussian", "eva", "orthogonal")
 
 Value = TypeVar("Value")
 
@@ -67,7 +63,7 @@ class PeftAdapter:
     """Opening it checks every tensor against the model, before any is read."""
 
     def __init__(self, folder: str | Path, config: ModelConfig) -> None:
-        self.folder = folder = Path(folder).expanduser()
+        self.folder = folder = Path(os.path.expanduser(folder))
         source = Source.read(folder / CONFIG_FILE)
         with source.blamed():
             lora = _lora_config(source.data)
@@ -103,11 +99,6 @@ class PeftAdapter:
             return None
         stored, scale = self._halves[projection, layer, half]
         return xp.asarray(bf16_bits(stored[:].astype(F32) * F32.type(scale)))
-
-
-def adapter_fingerprint(folder: Path) -> str:
-    """Of the configuration too, as that scales the weights."""
-    return fingerprint(folder, "adapter_*")
 
 
 def _lora_config(fields: Mapping[str, Any]) -> _LoraConfig:
