@@ -220,6 +220,27 @@ def test_saving_never_replaces_another_scenario(product, layer, saves):
     assert store.reopen("untitled.yaml").document == product
 
 
+def test_undoing_a_new_start_takes_back_the_right_to_replace_its_file(product, layer, saves):
+    Editor(Draft(product)).save()
+    editor = Editor(Draft(layer))
+    editor.open(lambda: store.reopen("untitled.yaml"), "untitled.yaml")
+    editor.undo()
+    assert editor.save() is None
+    assert store.reopen("untitled.yaml").document == product
+    editor.redo()
+    assert editor.save() == str(saves / "untitled.yaml")
+
+
+def test_a_draft_keeps_its_file_through_undone_edits_and_starts(product, saves):
+    editor = Editor(Draft(product))
+    editor.retype("# mine\n" + editor.draft.text)
+    path = editor.save()
+    editor.open(lambda: Draft(empty("graph")))
+    editor.undo()
+    editor.undo()
+    assert editor.save() == path
+
+
 def test_a_resumed_draft_has_its_comments_and_may_replace_its_own_file(product, saves):
     editor = Editor()
     editor.retype("# mine\n" + Draft(product).text)
