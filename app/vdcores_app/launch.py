@@ -30,7 +30,7 @@ class Launch:
         """By name: `models` itself or the folders in it, where they hold that file."""
         if self.models is None:
             return {}
-        root = Path(self.models).expanduser().absolute()
+        root = Path(os.path.expanduser(self.models)).absolute()
         configs = [*root.glob(file), *sorted(root.glob(f"*/{file}"))]
         return {config.parent.name: config.parent for config in configs}
 

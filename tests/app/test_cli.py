@@ -149,6 +149,8 @@ def test_every_simulated_time_says_so(config_file):
         (["calibrate", "--out", "gpu.txt"], ".json"),
         (["ui", "no-such-run.vdrun"], "no-such-run.vdrun"),
         (["ui", "--set", "sms=4"], "FILE"),
+        (["ui", "--models", "~no-such-user/models"], "--models"),
+        (["play", "uneven-contexts", "--out", __file__], "--out"),
     ],
 )
 def test_bad_input_exits_with_2_and_names_the_cause(arguments, named):

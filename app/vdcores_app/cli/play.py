@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from vdcores.errors import InputError
 from vdcores_app.cli.options import Backend, BackendOption, Device, File, Json, Sets, load_scenario
 from vdcores_app.cli.output import exit_statuses, print_json, print_table
 from vdcores_app.launch import RUN_SUFFIX
@@ -40,7 +41,7 @@ def play(
             scenario = scenario.with_keys(steps=[{"context": step.split(",")} for step in later])
         steps = scenario.steps()
         if out:
-            out.mkdir(parents=True, exist_ok=True)
+            _make_folder(out)
         from vdcores.formats.vdrun import save_run
         from vdcores.generation import play as engine
 
@@ -62,6 +63,15 @@ def play(
         _print(steps, summaries)
 
 
+def _make_folder(out: Path) -> None:
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(
+            f"--out {out}: no folder can be made there: {error.strerror}; give another"
+        ) from None
+
+
 def _print(steps: list["Batch"], summaries: Summaries) -> None:
     from vdcores_app import figures
 
@@ -70,5 +80,6 @@ def _print(steps: list["Batch"], summaries: Summaries) -> None:
         times = [figures.duration(summary.latency_us) for summary in own]
         gain = [figures.speed_up(*own)] if len(own) > 1 else []
         rows.append([str(number), *times, *gain, figures.duration(own[-1].floor_us), figures.batch(step)])
-    first, header = by_step[0][0], ["step", *summaries, *["speed-up"] * (len(summaries) > 1), "floor", ""]
+    first = by_step[0][0]
+    header = ["step", *summaries, *(["speed-up"] if len(summaries) > 1 else []), "floor", ""]
     print_table(f"{first.scenario} on {first.backend}. {figures.source(first)}.", rows, header)
