@@ -160,7 +160,7 @@ class Session:
     def rerun(self, key: str, backend: str) -> None:
         with self._attempt():
             view = self.lookup(key)
-            self._adopt(view.scenario())
+            self._adopt(view.scenario)
             self.view = view  # so that the two are compared
             self.start({}, backend, view.run.summary.checked)
 
@@ -247,7 +247,7 @@ class Session:
     def _show_saved(self, view: RunView) -> None:
         self._show(view)
         with suppress(InputError):  # a trace is worth showing even where its scenario cannot be run
-            self._adopt(view.scenario())
+            self._adopt(view.scenario)
 
     def _adopt(self, scenario: Scenario) -> None:
         """Selects a scenario from elsewhere. Unless it equals a built-in one, it gets its own entry."""

@@ -12,6 +12,7 @@ from vdcores.formats.scenario import Scenario
 from vdcores.history import id_of
 from vdcores_app.charts.legend import operator_colours
 from vdcores_app.components.gantt import payload
+from vdcores_app.rebuild import scenario_of
 
 _CURVE_POINTS = 400
 
@@ -48,12 +49,9 @@ class RunView:
     def slot_use(self) -> SlotUse:
         return slot_use(self.breakdown.lanes, _CURVE_POINTS)
 
-    def scenario(self) -> Scenario:
-        return self._scenario
-
     @cached_property
-    def _scenario(self) -> Scenario:
-        return Scenario.from_document(self.run.scenario)
+    def scenario(self) -> Scenario:
+        return scenario_of(self.run)
 
 
 def view_of(run: Run, origin: Origin) -> RunView:

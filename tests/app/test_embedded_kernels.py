@@ -8,6 +8,7 @@ import pytest
 from tests.app.report.exports import of_run
 
 import vdcores
+from vdcores.errors import InputError
 from vdcores.formats.vdrun import save_run
 
 KERNEL = "<i>mine"
@@ -41,6 +42,18 @@ def test_reports_and_figures_have_the_lane(run, tiny_run):
         assert b"embedded kernels" in of_run(run, suffix)
         assert b"embedded kernels" not in of_run(tiny_run, suffix)
     assert b"vdcores run" not in of_run(run, ".html")
+
+
+def test_a_graph_built_in_python_is_neither_exported_nor_offered(run, open_page, history):
+    with pytest.raises(InputError, match="built in Python"):
+        of_run(run, ".dot")
+    page = open_page()
+    session = page.session_state.session
+    session.rerun(key := history.keep(run), "sim")
+    assert "built in Python" in session.error
+    session.open(key)
+    offered = {button.proto.label for button in page.run().get("download_button")}
+    assert offered & {"CSV", "DOT"} == {"CSV"}
 
 
 def test_the_workbench_has_the_lane(run, tmp_path):

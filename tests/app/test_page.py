@@ -94,7 +94,7 @@ def test_settings_reach_the_run(page):
     setting(page, "granularity").set_value("4KB")
     page.toggle(key="check").set_value(True)
     press_run(page)
-    settings = shown(page).scenario().settings
+    settings = shown(page).scenario.settings
     assert (settings.mode, settings.granularity, settings.sms) == ("coupled", 4096, 6)
     assert shown(page).run.summary.max_error is not None
     assert any(r"mode\=coupled" in text.value for text in page.markdown)
@@ -103,7 +103,7 @@ def test_settings_reach_the_run(page):
 def test_one_operator_can_have_its_own_tile(page):
     setting(page, "operator_granularity").set_value("down=2KB, up = 4 kb")
     press_run(page)
-    assert shown(page).scenario().settings.operator_granularity == {"down": 2048, "up": 4096}
+    assert shown(page).scenario.settings.operator_granularity == {"down": 2048, "up": 4096}
 
 
 def test_the_page_takes_no_path_or_function(page, tmp_path):

@@ -80,9 +80,9 @@ def _side_by_side(view: RunView, charts: dict[str, go.Figure]) -> None:
 
 def _operator_graph(view: RunView) -> None:
     try:
-        network = operators.operator_graph(view.scenario().graph())
+        network = operators.operator_graph(view.scenario.graph())
     except InputError as error:
-        st.info(plain(f"The graph of this run cannot be rebuilt here: {error}"))
+        st.info(plain(f"It cannot be rebuilt: {error}"))
         return
     if len(network) > operators.MOST_NODES:
         st.info(f"This graph has {len(network):,} nodes. Up to {operators.MOST_NODES} are drawn.")

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, BinaryIO
 import streamlit as st
 
 from vdcores.analysis.run import Run
+from vdcores_app.rebuild import is_rebuildable
 from vdcores_app.report import formats
 from vdcores_app.report.formats import Format
 from vdcores_app.report.selection import Selection, Window
@@ -35,8 +36,9 @@ def run_downloads(run: Run, window: Window | None = None, sms: Sequence[int] | N
         _REPORT: [formats.HTML],
         _FIGURE: formats.FIGURES,
         "Every span": [trace, formats.CSV, formats.PARQUET],
-        "Graph": formats.GRAPHS,
     }
+    if is_rebuildable(run):
+        groups["Graph"] = formats.GRAPHS
     _menu("run", run.summary.scenario, groups, write)
 
 

@@ -8,11 +8,10 @@ import pygraphviz
 
 from vdcores.analysis.run import Run
 from vdcores.errors import InputError
-from vdcores.formats.scenario import Scenario
 from vdcores_app import figures
 from vdcores_app.charts import operators
+from vdcores_app.rebuild import scenario_of
 from vdcores_app.report.page import Block, Picture
-from vdcores_app.report.repeat import is_rebuildable
 
 _TITLE = "The graph"
 _HALF_PAGE_POINTS = 640  # a wider graph would shrink too much beside a table
@@ -21,14 +20,10 @@ _GRAPHVIZ = threading.Lock()  # it keeps its state in globals
 
 def graph_picture(run: Run, colours: Mapping[str, str]) -> Block:
     """Or why there is none."""
-    if not is_rebuildable(run):
-        return Block(
-            _TITLE, note="The graph of this run cannot be rebuilt: it was written in Python.", half=True
-        )
     try:
-        network = operators.operator_graph(Scenario.from_document(run.scenario).graph())
+        network = operators.operator_graph(scenario_of(run).graph())
     except InputError as error:
-        return Block(_TITLE, note=f"The graph of this run cannot be rebuilt: {error}", half=True)
+        return Block(_TITLE, note=f"It cannot be rebuilt: {error}", half=True)
     notes = ", ".join(figures.notes(run.summary))
     nodes, edges = network.number_of_nodes(), network.number_of_edges()
     if nodes > operators.MOST_NODES or edges > operators.MOST_EDGES:

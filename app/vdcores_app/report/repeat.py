@@ -9,20 +9,16 @@ from vdcores.analysis.run import Run, flat_settings
 from vdcores.errors import InputError
 from vdcores.formats.load import ADAPTER, builtin_names, load
 from vdcores.formats.onnx_import import ONNX_SUFFIX
-from vdcores.formats.scenario import FORMS, ONNX_PREFIX, ScenarioFile
+from vdcores.formats.scenario import ONNX_PREFIX, ScenarioFile
 from vdcores.settings import Settings
 from vdcores.sweep import Sweep
 from vdcores.validation import validated
 from vdcores_app import figures
+from vdcores_app.rebuild import is_rebuildable
 from vdcores_app.report.formats import file_name
 from vdcores_app.report.page import Commands
 
 _MOST_FILE_BYTES = 1_000_000
-
-
-def is_rebuildable(run: Run) -> bool:
-    """A graph built in Python may hold code, so its run keeps only its name and settings."""
-    return not run.scenario.keys().isdisjoint(FORMS)
 
 
 class _Script:

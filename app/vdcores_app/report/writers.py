@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, BinaryIO, cast
 from vdcores.analysis.breakdown import Breakdown
 from vdcores.analysis.run import Run
 from vdcores.formats.scenario import Scenario
+from vdcores_app.rebuild import scenario_of
 from vdcores_app.report.formats import CHROME, CHROME_GZIP, CSV, FIGURES, GRAPHS, HTML, Format
 from vdcores_app.report.selection import Selection
 
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 def write_run(run: Run, kind: Format, selection: Selection, file: BinaryIO) -> None:
     breakdown = Breakdown(run)
     if kind in GRAPHS:
-        write_graph(Scenario.from_document(run.scenario), kind, file)
+        write_graph(scenario_of(run), kind, file)
     elif kind in FIGURES:
         _write_figure([breakdown], kind, selection, file)
     elif kind in (CHROME, CHROME_GZIP):
