@@ -111,24 +111,25 @@ class Session:
         with self._attempt():
             History.of_user().rename(key, name)
 
-    def delete(self, key: str) -> None:
+    def delete(self, *keys: str) -> None:
+        """It stops at the first run that cannot be deleted."""
         with self._attempt():
-            shelf.delete(key)
-            if key in self.pair:
-                self.pair = shelf.OPENING_PAIR
-            if self.view and self.view.key == key:
-                self.view = shelf.view(shelf.FIRST_SCENARIO)
+            for key in keys:
+                shelf.delete(key)
+                if key in self.pair:
+                    self.pair = shelf.OPENING_PAIR
+                if self.view and self.view.key == key:
+                    self.view = shelf.view(shelf.FIRST_SCENARIO)
 
-    def free_space(self, unnamed: bool) -> None:
-        """Deletes the points of sweeps and the played steps, or the runs that have no name."""
-        history = History.of_user()
-        if unnamed:
-            for key in (key for key, record in history.listing().records.items() if not record.name):
-                self.delete(key)
-        else:
-            with self._attempt():
-                history.delete_sweeps()
-                self.sweep = self.played = None
+    def delete_unnamed(self) -> None:
+        records = History.of_user().listing().records
+        self.delete(*(key for key, record in records.items() if not record.name))
+
+    def delete_sweeps(self) -> None:
+        """Played steps are kept with their points, and go too."""
+        with self._attempt():
+            History.of_user().delete_sweeps()
+            self.sweep = self.played = None
 
     def tuned(self, overrides: Mapping[str, object]) -> Scenario:
         """The scenario with these settings, if the page may run it."""

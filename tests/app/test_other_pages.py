@@ -7,8 +7,9 @@ import pytest
 from benchmarks.inputs import graph_file, irregular_nodes
 
 from vdcores import runner
+from vdcores.errors import InputError
 from vdcores.formats.load import load, parse
-from vdcores.history import FOLDER_VARIABLE
+from vdcores.history import FOLDER_VARIABLE, History
 from vdcores_app import figures, shelf
 from vdcores_app.components.gantt.state import ChartState
 from vdcores_app.components.text import plain
@@ -105,11 +106,27 @@ def test_freeing_space_spares_named_runs(open_page, history, tiny_run, coupled_r
     history.sweeps.mkdir()
     (history.sweeps / "point.json").write_bytes(bytes(2048))
     page = go_to(open_page(), "history")
-    assert figures.size(2048) in page.button(key="free.False").label
-    page.button(key="free.False").click().run()
+    assert figures.size(2048) in page.button(key="free.sweeps").label
+    page.button(key="free.sweeps").click().run()
     assert (history.sweep_bytes(), len(history.listing().records)) == (0, 2)
-    go_to(page, "history").button(key="free.True").click().run()
+    go_to(page, "history").button(key="free.unnamed").click().run()
     assert list(history.listing().records) == [named]
+
+
+def test_a_run_that_cannot_be_deleted_is_not_passed_over(
+    open_page, history, tiny_run, coupled_run, monkeypatch
+):
+    def delete(_, key):
+        if key == stuck:
+            raise InputError("it cannot be deleted")
+
+    history.keep(coupled_run)
+    history.keep(tiny_run)
+    stuck = next(iter(history.listing().records))
+    monkeypatch.setattr(History, "delete", delete)
+    page = go_to(open_page(), "history")
+    next(button for button in page.button if "no name" in button.label).click().run()
+    assert page.session_state.session.error == "it cannot be deleted"
 
 
 def test_a_tangle_is_not_drawn_and_a_long_scenario_is_cut(open_page, history):

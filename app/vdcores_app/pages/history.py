@@ -1,5 +1,7 @@
 """The runs kept on disk, and those that ship with the app."""
 
+import math
+
 import streamlit as st
 
 from vdcores.history import MAX_NAME, History, Record
@@ -36,17 +38,15 @@ def history_page() -> None:
 def _space(session: Session, records: list[Record], sweep_bytes: int) -> None:
     unnamed = [record.file_bytes for record in records if not record.name]
     offers = {
-        True: (f"the runs with no name ({len(unnamed):,})", sum(unnamed)),
-        False: ("the points of sweeps, and played steps", sweep_bytes),
+        "unnamed": (f"the runs with no name ({len(unnamed):,})", sum(unnamed), session.delete_unnamed),
+        "sweeps": ("the points of sweeps, and played steps", sweep_bytes, session.delete_sweeps),
     }
     total = sweep_bytes + sum(record.file_bytes for record in records)
     with st.popover(f"{figures.size(total)} on disk", icon=":material/hard_drive:"):
         st.caption("Nothing is deleted unless you ask. Name a run to keep it.")
-        for runs, (what, size) in offers.items():
-            label, key = f"Delete {what} for good: {figures.size(size)}", f"free.{runs}"
-            st.button(
-                label, key, on_click=session.free_space, args=(runs,), disabled=not size, width="stretch"
-            )
+        for key, (what, size, delete) in offers.items():
+            label = f"Delete {what} for good: {figures.size(size)}"
+            st.button(label, f"free.{key}", on_click=delete, disabled=not size, width="stretch")
 
 
 def _matches(record: Record, wanted: str) -> bool:
@@ -60,7 +60,7 @@ def _matches(record: Record, wanted: str) -> bool:
 def _kept(session: Session, records: dict[str, Record]) -> None:
     if not records:
         st.info("No runs to show. Pick a scenario in the sidebar and press **Run**.")
-    cards, pages = st.container(), -(-len(records) // _ON_A_PAGE)
+    cards, pages = st.container(), math.ceil(len(records) / _ON_A_PAGE)
     first = (st.pagination(pages) - 1) * _ON_A_PAGE if pages > 1 else 0
     with cards:
         for key in list(records)[first : first + _ON_A_PAGE]:
@@ -88,9 +88,8 @@ def _heading(record: Record) -> str:
 
 
 def _actions(session: Session, key: str) -> None:
-    other = (
-        session.view.key if session.view and session.view.key != key else session.pair[session.pair[0] == key]
-    )
+    candidates = [session.view.key, *session.pair] if session.view else session.pair
+    other = next((candidate for candidate in candidates if candidate != key), key)
     st.button("Open", key=f"open.{key}", on_click=session.open, args=(key,))
     st.button(
         "Compare",
