@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _MOST_NAMES = 12
+_SWEEP_COLUMNS = ("latency", "give or take", "of floor", "overlap", "micro-ops", "program")
 _WORDS = {key(lane): entry.name for lane, entry in LANES.items()} | {"finished": FINISHED.name}
 _WORDS |= {key(cause): f"waiting for {entry.name}" for cause, entry in CAUSES.items()}
 
@@ -51,9 +52,8 @@ def moment(summary: Summary) -> str:
 
 
 def cost_notes(synthetic: bool, costs_assumed: int, costs: int) -> list[str]:
-    return ["synthetic micro-ops"] * synthetic + [f"{costs_assumed:,} of {costs:,} costs assumed"] * (
-        costs_assumed > 0
-    )
+    said = ["synthetic micro-ops"] if synthetic else []
+    return [*said, f"{costs_assumed:,} of {costs:,} costs assumed"] if costs_assumed else said
 
 
 def notes(summary: Summary) -> list[str]:
@@ -71,6 +71,10 @@ def basis(summary: Summary) -> str:
     return ", ".join([summary.timing, *notes(summary)])
 
 
+def joint_basis(comparison: Comparison) -> str:
+    return " against ".join(dict.fromkeys(map(basis, (comparison.a, comparison.b))))
+
+
 def values_checked(summary: Summary) -> str | None:
     if summary.max_error is not None:
         return f"Values checked, largest error {summary.max_error:.3g}"
@@ -80,12 +84,13 @@ def values_checked(summary: Summary) -> str | None:
 def headline(summary: Summary) -> list[Figure]:
     timing = summary.timing
     repeats = f" {summary.repeats} times" if summary.repeats else ""
-    spread, arithmetic = summary.latency_spread_us, "arithmetic, " * (summary.floor_of == "arithmetic")
+    spread = "" if summary.latency_spread_us is None else f", IQR {duration(summary.latency_spread_us)}"
+    arithmetic = "arithmetic, " if summary.floor_of == "arithmetic" else ""
     return [
         Figure(
             "Latency",
             duration(summary.latency_us),
-            timing + repeats + ("" if spread is None else f", IQR {duration(spread)}"),
+            timing + repeats + spread,
             "The time of one step. A measured latency is the median of untraced launches.",
         ),
         Figure(
@@ -128,14 +133,16 @@ def details(summary: Summary) -> dict[str, str]:
     return rows
 
 
+def making(summary: Summary) -> dict[str, str]:
+    return {"Back end": summary.backend, "Created": summary.created, "Versions": pairs(summary.versions)}
+
+
 def choices(resolved: Mapping[str, object], reasons: Mapping[str, str]) -> list[tuple[str, str, str]]:
     """Setting, value and reason. Operators with the same value and reason share a row."""
     names: dict[tuple[str, str, str], list[str]] = {}
     for name, value in resolved.items():
-        head, _, operator = name.partition(".")
-        names.setdefault((head + "." * bool(operator), setting(value), reasons.get(name, "")), []).append(
-            operator
-        )
+        head, dot, operator = name.partition(".")
+        names.setdefault((head + dot, setting(value), reasons.get(name, "")), []).append(operator)
     return [(head + _some(operators), value, reason) for (head, value, reason), operators in names.items()]
 
 
@@ -160,12 +167,14 @@ def verdict(comparison: Comparison) -> str:
 
 def gain(a: Summary, b: Summary, a_name: str, b_name: str) -> str:
     latency, timings = difference(a, b, a.latency_us, b.latency_us), dict.fromkeys((a.timing, b.timing))
-    change, basis = duration(abs(latency.change_us)), " against ".join(timings)
+    change, timing = duration(abs(latency.change_us)), " against ".join(timings)
     if latency.verdict == "tie":
         doubt = "the simulator's error" if "simulated" in timings else "the noise"
-        return f"A tie ({basis}): the {change} between them is within {doubt}, {duration(latency.margin_us)}."
+        return (
+            f"A tie ({timing}): the {change} between them is within {doubt}, {duration(latency.margin_us)}."
+        )
     ratio = max(latency.a_us, latency.b_us) / min(latency.a_us, latency.b_us)
-    return f"{b_name} is {ratio:.2f} times {latency.verdict} than {a_name}, by {change} ({basis})."
+    return f"{b_name} is {ratio:.2f} times {latency.verdict} than {a_name}, by {change} ({timing})."
 
 
 def speed_up(a: Summary, b: Summary) -> str:
@@ -191,36 +200,25 @@ def changed_settings(comparison: Comparison) -> list[tuple[str, ...]]:
 def differences(table: Mapping[str, Difference]) -> list[tuple[str, ...]]:
     """Name, A, B, the change, and whether that is a tie."""
     return [
-        (
-            name,
-            f"{row.a_us:,.2f}",
-            f"{row.b_us:,.2f}",
-            f"{row.change_us:+,.2f}",
-            "tie" * (row.verdict == "tie"),
-        )
+        (name, f"{row.a_us:,.2f}", f"{row.b_us:,.2f}", f"{row.change_us:+z,.2f}", _tie(row))
         for name, row in table.items()
     ]
 
 
+def _tie(row: Difference) -> str:
+    return "tie" if row.verdict == "tie" else ""
+
+
 def sweep_table(sweep: "Sweep") -> tuple[tuple[str, ...], list[tuple[str, ...]]]:
     """A header, and a row for each point."""
-    header = (
-        *sweep.best.settings,
-        "latency",
-        "give or take",
-        "of floor",
-        "overlap",
-        "micro-ops",
-        "program",
-        "",
-    )
+    header = (*sweep.best.settings, *_SWEEP_COLUMNS, "")
     return header, [(*map(str, point.settings.values()), *_cells(sweep, point)) for point in sweep.points]
 
 
 def _cells(sweep: "Sweep", point: "Point") -> tuple[str, ...]:
     summary, best = point.summary, sweep.best.summary
     if not (summary and best):
-        return (*[""] * 6, f"cannot run: {point.error}")
+        return (*[""] * len(_SWEEP_COLUMNS), f"cannot run: {point.error}")
     standing = "tie" if sweep.ties(point) else f"{summary.latency_us / best.latency_us - 1:+.1%}"
     remarks = ["best" if point is sweep.best else standing, *([point.trace.name] if point.trace else [])]
     return (

@@ -27,10 +27,8 @@ def _shape(*default: int) -> tuple[Field, ...]:
     return (Field("shape", "Shape", list(default), "rows x columns"),)
 
 
-_ROWS, _COLUMNS = (
-    Field("rows", "Rows", hint="all, or 0:256"),
-    Field("columns", "Columns", hint="all, or 0:256"),
-)
+_ROWS = Field("rows", "Rows", hint="all, or 0:256")
+_COLUMNS = Field("columns", "Columns", hint="all, or 0:256")
 _EPS = Field("eps", "Epsilon", hint="1e-5")
 _SEEDS = (Field("mean", "Mean", hint="0"), Field("std", "Deviation", hint="1/√columns"))
 _COSTS = (

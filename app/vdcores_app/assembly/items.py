@@ -74,7 +74,9 @@ def ops(document: Document) -> list[Item]:
 def operands(form: str, type: str) -> tuple[str, ...]:
     if form == "graph":
         return OPERANDS.get(type, ())
-    return COMPUTES[type][0] if type in COMPUTES else ("value",) * (type == "store")
+    if type in COMPUTES:
+        return COMPUTES[type][0]
+    return ("value",) if type == "store" else ()
 
 
 def fresh_name(document: Document, stem: str) -> str:
@@ -91,4 +93,5 @@ def _scope(scope: Document, place: Place) -> Iterator[Item]:
         yield Item(node["id"], node.get("opcode") or SYNTHETIC, (*place, "nodes", number), node)
     for number, op in enumerate(scope.get("ops", ())):
         yield Item(op["name"], op["op"], (*place, "ops", number), op)
-        yield from _scope(op, (*place, "ops", number)) if "ops" in op else ()
+        if "ops" in op:
+            yield from _scope(op, (*place, "ops", number))

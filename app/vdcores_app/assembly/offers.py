@@ -1,7 +1,7 @@
 """What the forms offer for each choice, likeliest first, and the next step to suggest."""
 
 from vdcores_app.assembly.draft import Draft
-from vdcores_app.assembly.items import Item, operands
+from vdcores_app.assembly.items import SYNTHETIC, Item, operands
 
 _TENSORS = {"load": ("input", "result", "weight"), "load_tiles": ("weight",), "store": ("result",)}
 _TENSOR_OPERANDS = {
@@ -70,4 +70,4 @@ def _fits(form: str, item: Item, operand: str) -> bool:
         return item.type == "input" or not item.is_tensor or (item.type == "weight" and operand in _PAIR)
     if operand == "weight tiles":
         return item.type == "load_tiles"
-    return not item.is_tensor and item.type not in ("load_tiles", "store", "synthetic")
+    return not item.is_tensor and item.type not in ("load_tiles", "store", SYNTHETIC)

@@ -24,16 +24,15 @@ def repeat_across_sms(document: Document, ids: Collection[str], count: int) -> N
     chosen = [node for node in nodes.values() if node.name in operators]
     shares = {node.name: _shares(document, node, count) for node in _divided(chosen, nodes)}
     names = {node.name: [f"{node.name}.{sm}" for sm in range(count)] for node in chosen}
-    for taken in sorted(nodes.keys() & {name for copies in names.values() for name in copies}):
-        raise InputError(f"the name '{taken}' is taken; rename that micro-op first")
+    if taken := nodes.keys() & {name for copies in names.values() for name in copies}:
+        raise InputError(f"the name '{min(taken)}' is taken; rename that micro-op first")
     copies = [
         _copy(node, sm, names, nodes) | {"op": operators[node.name]} | shares.get(node.name, [{}] * count)[sm]
         for sm in range(count)
         for node in chosen
     ]
-    document["micro_ops"]["nodes"] = [
-        node.fields for node in nodes.values() if node.name not in names
-    ] + copies
+    others = [node.fields for node in nodes.values() if node.name not in names]
+    document["micro_ops"]["nodes"] = others + copies
     replace_waits(document, names)
     if document.get("settings", {}).get("sms"):
         document["settings"]["sms"] = max(document["settings"]["sms"], count)
@@ -75,7 +74,7 @@ def _shares(document: Document, node: Item, count: int) -> list[Document]:
     shapes = {item.name: item.fields.get("shape") for item in items(document) if item.is_tensor}
     match node.fields.get(axis) or [0, (shapes.get(node.fields["tensor"]) or [None])[dimension]]:
         case [int(first), int(stop)]:
-            units = -((first - stop) // ALIGNMENT)
+            units = (stop - first + ALIGNMENT - 1) // ALIGNMENT
         case _:
             raise InputError(f"'{node.name}' has no valid slice; mend it first")
     if units < count:

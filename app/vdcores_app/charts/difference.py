@@ -1,13 +1,12 @@
 """A Plotly figure of what changed between two runs."""
 
-import html
 from collections.abc import Mapping
 
 import plotly.graph_objects as go
 
 from vdcores.analysis.compare import Difference
+from vdcores_app.charts.layout import escaped, name_rows, new_figure
 from vdcores_app.charts.legend import NEUTRAL
-from vdcores_app.charts.profile import name_rows, new_figure
 
 MOST_ROWS = 12
 
@@ -17,7 +16,7 @@ _VERDICTS = {"faster": ("less time", "#22a884"), "slower": ("more time", "#e5484
 def changes(table: Mapping[str, Difference], a_name: str, b_name: str) -> go.Figure:
     """A bar for each of the first rows. A change within its margin is grey, and says that it is a tie."""
     rows = list(table.values())[:MOST_ROWS]
-    figure = new_figure(html.escape(f"µs, {b_name} minus {a_name}"), None, barmode="overlay")
+    figure = new_figure(escaped(f"µs, {b_name} minus {a_name}"), None, barmode="overlay")
     for verdict, (name, colour) in _VERDICTS.items():
         if own := {at: row for at, row in enumerate(rows) if row.verdict == verdict}:
             figure.add_bar(

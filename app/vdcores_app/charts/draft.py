@@ -27,7 +27,8 @@ MOST_OPENED = 24
 
 _LANES = {"load_tiles": Lane.TILES, "load": Lane.OPERANDS, "store": Lane.STORE}
 _OF_STREAM = {Stream.TILES: Lane.TILES, Stream.OPERANDS: Lane.OPERANDS, Stream.STORE: Lane.STORE}
-_COLOURS = {entry.name: entry.colour for entry in LANES.values()} | {LANES[Lane.OPERANDS].name: "#2b9cc7"}
+_COLOURS = {lane: entry.colour for lane, entry in LANES.items()}
+_COLOURS[Lane.OPERANDS] = "#2b9cc7"  # dark enough for white text
 
 
 def operators(draft: Draft) -> list[str]:
@@ -46,7 +47,7 @@ def draft_picture(draft: Draft, opened: str | None = None) -> tuple[graphviz.Dig
         network = _task_of(draft.scenario, opened)
     elif draft.scenario and draft.form == "model":
         network = operator_graph(draft.scenario.graph())
-        nx.set_node_attributes(network, _colour(Lane.COMPUTE), "operator")
+        nx.set_node_attributes(network, _COLOURS[Lane.COMPUTE], "colour")
         network.graph["note"] = "One decoding step. The repeated layer is drawn once."
     else:
         network = _tensor_ops(draft)
@@ -55,7 +56,7 @@ def draft_picture(draft: Draft, opened: str | None = None) -> tuple[graphviz.Dig
         note += f" Only {MOST_NODES} of its {len(network):,} boxes are drawn."
         faulty_first = sorted(network, key=lambda name: "fault" not in network.nodes[name])
         network.remove_nodes_from(faulty_first[MOST_NODES:])
-    dot = picture(network, _COLOURS)
+    dot = picture(network, {})
     dot.graph_attr |= {"ranksep": "0.3", "nodesep": "0.15"}
     dot.node_attr["fontsize"] = "12"
     return dot, note
@@ -71,7 +72,7 @@ def _tensor_ops(draft: Draft) -> nx.DiGraph:
     for item in draft.items:
         if item.place in repeats and item.name in lasts:
             continue
-        looks = {"operator": _colour(Lane.COMPUTE), "outlined": item.is_tensor}
+        looks = {"colour": _COLOURS[Lane.COMPUTE], "outlined": item.is_tensor}
         network.add_node(item.name, about=_about(item), block=item.scope, **looks)
     for item in draft.items:
         _mark(network, lasts.get(item.name, item.name), item, draft)
@@ -98,13 +99,12 @@ def _micro_ops(draft: Draft, opened: str | None) -> nx.DiGraph:
             _mark(network, box, op, draft)
         elif box not in network:
             about = f"{counts[box]:,} {'more ' * (box[1] == opened)}micro-op{'s' * (counts[box] > 1)}"
-            network.add_node(box, title=box[1], about=about, block="", operator="")
+            network.add_node(box, title=box[1], about=about, block="")
     for op in draft.ops:
         _add_edges(network, op, boxes)
-    collapsed = any(box != name for name, box in boxes.items())
-    network.graph["note"] = "Solid arrows carry data, and dashed ones only wait." + collapsed * (
-        " Each grey box stands for the micro-ops of an operator."
-    )
+    network.graph["note"] = "Solid arrows carry data, and dashed ones only wait."
+    if any(box != name for name, box in boxes.items()):
+        network.graph["note"] += " Each grey box stands for the micro-ops of an operator."
     return network
 
 
@@ -125,8 +125,9 @@ def _boxes(draft: Draft, opened: str | None) -> dict[str, Any]:
 def _add_micro_op(network: nx.DiGraph, op: Item) -> None:
     sm, kind = op.fields.get("sm"), _synthetic_kind(op) if op.type == SYNTHETIC else op.type
     block = "" if sm is None else f"SM {sm}"
-    network.graph["frames"] |= {block: block} if block else {}
-    network.add_node(op.name, about=_about(op), block=block, operator=_colour(_LANES.get(kind, Lane.COMPUTE)))
+    if block:
+        network.graph["frames"][block] = block
+    network.add_node(op.name, about=_about(op), block=block, colour=_COLOURS[_LANES.get(kind, Lane.COMPUTE)])
 
 
 def _add_edges(network: nx.DiGraph, op: Item, boxes: dict[str, Any]) -> None:
@@ -153,9 +154,9 @@ def _task_of(scenario: Scenario, operator: str) -> nx.DiGraph:
     network = nx.DiGraph(passes=[], frames={0: "one task, on one SM"})
     for run in np.flatnonzero(np.isin(runs["task"], own["task"][:1])).tolist():
         label, tiles = labels[runs["label"][run]], runs["tiles"][run]
-        colour = _colour(_OF_STREAM.get(Stream(runs["stream"][run]), Lane.COMPUTE))
+        colour = _COLOURS[_OF_STREAM.get(Stream(runs["stream"][run]), Lane.COMPUTE)]
         about = (label.tensor or label.operator) + f", {tiles:,} tiles" * int(tiles > 1)
-        network.add_node(run, title=label.opcode, about=about, block=0, operator=colour)
+        network.add_node(run, title=label.opcode, about=about, block=0, colour=colour)
     inside = np.isin(lowered.edges["consumer"], list(network))
     network.add_edges_from((a, b) for a, b, _ in lowered.edges[inside].tolist() if a < b and a in network)
     network.graph["note"] = (
@@ -168,17 +169,13 @@ def _task_of(scenario: Scenario, operator: str) -> nx.DiGraph:
 def _mark(network: nx.DiGraph, box: object, item: Item, draft: Draft) -> None:
     """Every item at fault is marked, and the first one carries the message."""
     if draft.problem and item.place in draft.problem.places and box in network and not _guided(draft):
-        is_first = not network.graph.get("marked")
-        network.nodes[box]["fault"], network.graph["marked"] = draft.problem.message * is_first, True
+        network.nodes[box]["fault"] = "" if network.graph.get("marked") else draft.problem.message
+        network.graph["marked"] = True
 
 
 def _guided(draft: Draft) -> bool:
-    """Whether all that is wrong is the lack of what the guide asks for next."""
+    """Whether all that is wrong is the lack of what the guide asks for next, as in "go to 0 linear"."""
     return bool((step := next_step(draft)) and draft.problem and f"0 {step[0]}" in draft.problem.message)
-
-
-def _colour(lane: Lane) -> str:
-    return LANES[lane].name
 
 
 def _synthetic_kind(op: Item) -> str:

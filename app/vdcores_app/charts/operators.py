@@ -34,9 +34,7 @@ def _micro_ops(graph: MicroOpGraph) -> nx.DiGraph:
     network = nx.DiGraph(passes=[1])
     for node in range(len(graph)):
         network.add_node(graph.id(node), about=_about(graph, node), operator=graph.operator(node), block=0)
-    network.add_edges_from(
-        (graph.id(a), graph.id(b)) for a, b in zip(graph.producer, graph.consumer, strict=True)
-    )
+    network.add_edges_from(zip(map(graph.id, graph.producer), map(graph.id, graph.consumer), strict=True))
     return network
 
 
@@ -66,7 +64,7 @@ def _about(graph: MicroOpGraph, node: int) -> str:
 
 
 def picture(network: nx.DiGraph, colours: Mapping[str, str]) -> graphviz.Digraph:
-    """A node may have a `title` in place of its name, a `fault`, or be `outlined`. `frames` names blocks."""
+    """A node may have a `title`, a `colour` or a `fault`, or be `outlined`. `frames` names blocks."""
     font = {"fontname": "Helvetica", "fontsize": "11", "fontcolor": NEUTRAL}
     dot = graphviz.Digraph(
         graph_attr={"bgcolor": "transparent", "ranksep": "0.22", "nodesep": "0.3", **font},
@@ -85,8 +83,8 @@ def picture(network: nx.DiGraph, colours: Mapping[str, str]) -> graphviz.Digraph
     }
     for name, node in network.nodes(data=True):
         outlined = node["block"] is None or node.get("outlined")
-        paint = {} if outlined else _filled(colours.get(node.get("operator", name), NEUTRAL))
-        paint = _filled(FAULT) if "fault" in node else paint
+        colour = node.get("colour") or colours.get(node.get("operator", name), NEUTRAL)
+        paint = _filled(FAULT) if "fault" in node else {} if outlined else _filled(colour)
         frames.get(node["block"], dot).node(ids[name], _label(name, node), **paint)
     for cluster in frames.values():
         dot.subgraph(cluster)

@@ -6,8 +6,8 @@ import plotly.graph_objects as go
 
 from vdcores.analysis.attention import attention_us
 from vdcores.analysis.run import Run, Summary
+from vdcores_app.charts.layout import new_figure
 from vdcores_app.charts.legend import NEUTRAL
-from vdcores_app.charts.profile import new_figure
 
 _COLOURS = {"static": "#f07f3c", "dynamic": "#3f7fe0"}
 _HEIGHT = 200

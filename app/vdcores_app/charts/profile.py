@@ -1,6 +1,5 @@
 """Plotly figures of where a run's time and bandwidth went."""
 
-import html
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -11,13 +10,13 @@ from vdcores.analysis.breakdown import OperatorTime
 from vdcores.analysis.profile import Activity, Budget, Lane, SlotUse
 from vdcores.analysis.trace import Cause
 from vdcores.graph.tensor import Array
+from vdcores_app.charts.layout import name_rows, new_figure
 from vdcores_app.charts.legend import BUSY, CAUSES, FINISHED, LANES, NEUTRAL, Entry
 
 if TYPE_CHECKING:
     from vdcores.analysis.critical import CriticalPath
 
 _MOST_OPERATORS = 10
-_FEWEST_ROWS = 4
 _WAITS = [CAUSES[cause] for cause in Cause]
 _MEAN_SM = "µs on the mean SM"
 
@@ -45,9 +44,8 @@ def slots(use: SlotUse) -> go.Figure:
     for entry, values in curves.items():
         _add_curve(figure, use.bin_ns, values, entry, width=0, stack="all")
     line = {"color": NEUTRAL, "width": 1, "dash": "dash"}
-    return figure.add_hline(use.slots, line=line, annotation_text=f"all {use.slots}").update_yaxes(
-        range=[0, 1.1 * use.slots]
-    )
+    figure.add_hline(use.slots, line=line, annotation_text=f"all {use.slots}")
+    return figure.update_yaxes(range=[0, 1.1 * use.slots])
 
 
 def utilisation(budget: Budget) -> go.Figure:
@@ -92,29 +90,6 @@ def _longest(names: Sequence[str], times: Array) -> tuple[list[str], Array]:
         return [names[index] for index in order], times[order]
     rows = np.vstack([times[longest], times[rest].sum(axis=0)])
     return [*(names[index] for index in longest), f"{len(rest):,} others"], rows
-
-
-def new_figure(x_title: str, y_title: str | None, **layout: object) -> go.Figure:
-    return go.Figure(
-        layout={
-            "height": 360,
-            "margin": {"l": 0, "r": 0, "t": 30, "b": 0},
-            "legend": {"orientation": "h", "y": 1, "yanchor": "bottom", "x": 0, "traceorder": "normal"},
-            "showlegend": True,
-            "xaxis": {"title": x_title, "hoverformat": ",.2f"},
-            "yaxis": {"title": y_title, "hoverformat": ",.1f", "rangemode": "tozero"},
-            **layout,
-        }
-    )
-
-
-def name_rows(figure: go.Figure, names: Sequence[str]) -> go.Figure:
-    """Of horizontal bars, from the top. One or two bars do not swell to fill the chart."""
-    labels = [html.escape(name, quote=False) for name in names]  # Plotly reads tags in text
-    rows = [max(len(names), _FEWEST_ROWS) - 0.5, -0.5]
-    return figure.update_yaxes(
-        tickvals=list(range(len(names))), ticktext=labels, range=rows, showgrid=False, zeroline=False
-    )
 
 
 def _add_curve(

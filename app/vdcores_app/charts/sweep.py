@@ -1,6 +1,5 @@
 """Plotly figures of a sweep. Each marker carries its point's number, so that a click can open that run."""
 
-import html
 from collections.abc import Callable
 from itertools import cycle
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -9,8 +8,8 @@ import plotly.graph_objects as go
 
 from vdcores.analysis.run import Summary
 from vdcores_app import figures
+from vdcores_app.charts.layout import escaped, new_figure
 from vdcores_app.charts.legend import OPERATOR_COLOURS
-from vdcores_app.charts.profile import new_figure
 
 if TYPE_CHECKING:
     from vdcores.sweep import Sweep
@@ -95,7 +94,7 @@ def _add_series(
 def _pointable(sweep: "Sweep", cells: list[_Cell]) -> dict[str, Any]:
     def about(cell: _Cell) -> str:
         lines = [f"{name}: {measure.text(measure.of(cell.summary))}" for name, measure in MEASURES.items()]
-        settings = html.escape(figures.pairs(sweep.points[cell.number].settings))
+        settings = escaped(figures.pairs(sweep.points[cell.number].settings))
         return "<br>".join([settings, *lines]) + CLICK_HINT
 
     return {
@@ -125,4 +124,4 @@ def _categories(sweep: "Sweep") -> dict[str, object]:
 
 
 def _text(value: object) -> str:
-    return html.escape(figures.setting(value), quote=False)  # Plotly reads tags in text
+    return escaped(figures.setting(value))

@@ -1,6 +1,5 @@
 """A profiler's timeline, alone or above a run on the same time axis."""
 
-import html
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +10,7 @@ from vdcores.analysis.run import Run
 from vdcores.analysis.trace import Core
 from vdcores.formats.profiler import KINDS, Timeline
 from vdcores.graph.tensor import Array
+from vdcores_app.charts.layout import escaped
 from vdcores_app.charts.legend import LANES, NEUTRAL
 
 MOST_BARS = 3000  # beyond this, the events of a lane merge where the gaps between them are too thin to see
@@ -59,7 +59,7 @@ def _ends(events: Array) -> tuple[Array, Array]:
 
 
 def _named(events: Array, timeline: Timeline) -> Bars:
-    return Bars(*_ends(events), [_text(timeline.names[name][:120]) for name in events["name"]])
+    return Bars(*_ends(events), [escaped(timeline.names[name][:120]) for name in events["name"]])
 
 
 def _merged(start_us: Array, end_us: Array, gap_us: float, what: str) -> Bars:
@@ -93,7 +93,7 @@ def _trace(bars: Bars, row: int, name: str, colour: str) -> go.Bar:
 
 
 def _layout(rows: list[str], window_us: tuple[float, float]) -> dict[str, object]:
-    ticks = {"tickvals": list(range(len(rows))), "ticktext": [_text(row) for row in rows]}
+    ticks = {"tickvals": list(range(len(rows))), "ticktext": [escaped(row) for row in rows]}
     return {
         "height": 90 + 34 * len(rows),
         "margin": {"l": 0, "r": 0, "t": 10, "b": 0},
@@ -102,8 +102,3 @@ def _layout(rows: list[str], window_us: tuple[float, float]) -> dict[str, object
         "xaxis": {"title": "µs from the GPU's first work", "range": window_us, "showgrid": True},
         "yaxis": {**ticks, "range": (len(rows) - 0.5, -0.5), "fixedrange": True, "showgrid": False},
     }
-
-
-def _text(name: str) -> str:
-    """Plotly reads tags in text, and kernels' names are full of angle brackets."""
-    return html.escape(name, quote=False)

@@ -53,12 +53,7 @@ def _print(comparison: "Comparison", a: Path, b: Path) -> None:
         print_table("\nSettings", changes, ("setting", "A", "B", ""))
     else:
         typer.echo("\nThe settings are the same.")
-    bases = {figures.basis(comparison.a), figures.basis(comparison.b)}
-    basis = (
-        bases.pop()
-        if len(bases) == 1
-        else f"A {figures.basis(comparison.a)}; B {figures.basis(comparison.b)}"
-    )
+    basis = figures.joint_basis(comparison)
     _print_times(f"The mean compute core by operator, in µs ({basis})", comparison.operators)
     _print_times(f"The mean compute core by cause, in µs ({basis})", figures.in_words(comparison.causes))
     _print_times(f"The critical path, in µs ({basis})", figures.in_words(comparison.path))

@@ -62,18 +62,13 @@ def _print(breakdown: "Breakdown", out: Path | None) -> None:
 
     summary, operators = breakdown.run.summary, breakdown.operators
     rows = {figure.name: f"{figure.value} ({figure.note})" for figure in figures.headline(summary)}
-    rows |= (
-        figures.details(summary)
-        | {"Busy": figures.utilisation(breakdown)}
-        | ({"Saved": str(out)} if out else {})
-    )
+    rows |= figures.details(summary) | {"Busy": figures.utilisation(breakdown)}
+    if out:
+        rows["Saved"] = str(out)
     print_table(f"{summary.scenario} on {summary.backend}. {figures.source(summary)}.", rows.items())
     longest = [(name, *(f"{us:,.1f}" for us in times)) for name, *times in operators[:_MOST_OPERATORS]]
-    title = (
-        f"\nThe {len(longest)} longest of {len(operators):,} operators"
-        if operators[_MOST_OPERATORS:]
-        else "\nOperators"
-    )
-    print_table(
-        f"{title}, in µs ({figures.basis(summary)})", longest, ("operator", "time", "floor", "critical path")
-    )
+    title = "Operators"
+    if len(longest) < len(operators):
+        title = f"The {len(longest)} longest of {len(operators):,} operators"
+    header = ("operator", "time", "floor", "critical path")
+    print_table(f"\n{title}, in µs ({figures.basis(summary)})", longest, header)

@@ -103,7 +103,7 @@ def _connect(editor: Editor, key: str) -> None:
     producer = _pick("From", draft.ops if is_micro else draft.items, key)
     consumer = _pick("To", draft.ops, key, len(draft.ops) - 1)
     names = operands(draft.form, consumer.type)
-    role = st.selectbox("As", [*[_WAITS] * is_micro, *names], key=f"{key}.as.{consumer.type}")
+    role = st.selectbox("As", [_WAITS, *names] if is_micro else names, key=f"{key}.as.{consumer.type}")
     st.caption(plain(f"{consumer.name} now depends on {', '.join(consumer.needs[:12]) or 'nothing'}."))
     with st.container(horizontal=True):
         if st.button("Connect", type="primary", icon=":material/link:", width="stretch", key="connect"):
@@ -121,19 +121,16 @@ def _repeat(editor: Editor, key: str) -> None:
             "result's columns. Synthetic ones keep their full cost."
         )
         names, unit, most = [op.name for op in draft.ops], "SMs", profile(Settings().gpu).sms
+        label, edit = "Repeat across SMs", repeat_across_sms
     else:
         st.caption(
             "The compiler spreads each tensor op over the SMs. Here ops become a layer that runs again on "
             "its own result, with new weights each time."
         )
-        names, unit, most = [op.name for op in draft.ops if len(op.place) == 3], "Layers", MAX_LAYERS
+        names, unit, most = [op.name for op in draft.ops if op.scope == ("graph",)], "Layers", MAX_LAYERS
+        label, edit = "Repeat as layers", edits.repeat_as_layers
     with st.form(f"{key}.repeat", border=False):
         chosen = st.multiselect("Ops", names, placeholder="all of them", key=f"{key}.ops") or names
         count = st.number_input(unit, 2, most, 4, key=f"{key}.count")
-        label, edit = (
-            ("Repeat across SMs", repeat_across_sms)
-            if unit == "SMs"
-            else ("Repeat as layers", edits.repeat_as_layers)
-        )
         if st.form_submit_button(label, type="primary", icon=":material/content_copy:", width="stretch"):
             _apply(editor, edit, chosen, count)

@@ -95,13 +95,8 @@ def _operator_graph(view: RunView) -> None:
 
 def _details(view: RunView) -> None:
     summary = view.run.summary
-    rows = figures.details(summary) | {
-        "Back end": summary.backend,
-        "Created": summary.created,
-        "Versions": figures.pairs(summary.versions),
-    }
     left, right = st.columns(2, gap="large")
-    left.markdown(facts(rows))
+    left.markdown(facts(figures.details(summary) | figures.making(summary)))
     choices = figures.choices(summary.resolved, summary.reasons)
     reasons = [f"{name}={value}: {reason}" for name, value, reason in choices if reason]
     for reason in reasons[:_MOST_REASONS]:

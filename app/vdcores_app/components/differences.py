@@ -15,7 +15,7 @@ def differences(comparison: Comparison, names: tuple[str, str]) -> None:
         st.warning(plain(warning), icon=":material/warning:")
     st.subheader("What changed", anchor=False)
     st.markdown(_settings(comparison))
-    basis = " against ".join(dict.fromkeys(map(figures.basis, (comparison.a, comparison.b))))
+    basis = figures.joint_basis(comparison)
     tables = {
         "Compute core time, by operator": comparison.operators,
         "The same time, by cause": figures.in_words(comparison.causes),

@@ -1,4 +1,4 @@
-"""What the Assemble and Import pages share: a draft's picture, and the way to the Run page."""
+"""What the Assemble and Import pages share: a draft's picture, and the way to the Timeline page."""
 
 import streamlit as st
 

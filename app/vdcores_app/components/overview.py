@@ -1,6 +1,5 @@
 """The top of a run's page: what was run, where its figures come from, and the figures."""
 
-import re
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -13,6 +12,7 @@ from vdcores.formats.vdrun import save_run
 from vdcores_app import figures, shelf
 from vdcores_app.components.text import plain
 from vdcores_app.launch import RUN_SUFFIX
+from vdcores_app.report.formats import file_name
 from vdcores_app.view import Origin, RunView
 
 _ICONS = {"floor": "check_circle", "operator": "hourglass_bottom", "advice": "lightbulb"}
@@ -27,7 +27,7 @@ def overview(view: RunView) -> DeltaGenerator:
         st.download_button(
             "Download run",
             lambda: _file_bytes(view.run),
-            file_name=re.sub(r"[^\w.-]+", "-", summary.scenario) + RUN_SUFFIX,
+            file_name=file_name(summary.scenario, RUN_SUFFIX),
             icon=":material/download:",
             on_click="ignore",
         )

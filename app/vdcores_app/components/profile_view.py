@@ -17,9 +17,7 @@ def profile_view(timeline: Timeline, run: Run | None, key: str) -> None:
         run = None
     _figures(timeline, run)
     if run:
-        st.caption(
-            plain(f"The run: {', '.join([figures.provenance(run.summary), *figures.notes(run.summary)])}.")
-        )
+        st.caption(plain(f"The run: {figures.source(run.summary)}."))
     starts = timeline.events["start_us"]
     first, last = float(starts.min()), float((starts + timeline.events["duration_us"]).max())
     run_us = run.trace.duration_us if run else 0

@@ -62,11 +62,10 @@ def changed_settings(scenario: Scenario, key: str) -> dict[str, object]:
 
 
 def _starting_values(scenario: Scenario) -> dict[str, Any]:
-    values, tile = (
-        {name: _for_widget(value) for name, value in scenario.settings},
-        scenario.settings.granularity,
-    )
-    return values | ({"granularity": f"{tile / 1024:g}KB"} if tile else {})
+    values = {name: _for_widget(value) for name, value in scenario.settings}
+    if tile := scenario.settings.granularity:
+        values["granularity"] = f"{tile / 1024:g}KB"
+    return values
 
 
 def _for_widget(value: object) -> str | bool:

@@ -17,7 +17,7 @@ Export = Callable[[tuple[int, int] | None, list[int]], None]  # takes the window
 
 def titled(view: RunView, name: str) -> Panel:
     summary = view.run.summary
-    facts = [
+    about = [
         shelf.name(view),
         figures.unusual(view.run.settings),
         f"{summary.bandwidth_gb_s:,.0f} GB/s",
@@ -25,9 +25,8 @@ def titled(view: RunView, name: str) -> Panel:
         figures.provenance(summary),
         *figures.notes(summary),
     ]
-    return Panel(
-        view, f"{name.capitalize()}: {figures.duration(summary.latency_us)}", " · ".join(filter(None, facts))
-    )
+    title = f"{name.capitalize()}: {figures.duration(summary.latency_us)}"
+    return Panel(view, title, " · ".join(filter(None, about)))
 
 
 def timeline(

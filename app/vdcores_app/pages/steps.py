@@ -1,5 +1,6 @@
 """A model's steps on one program, as its sequences grow, finish and change adapters."""
 
+import math
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -87,9 +88,12 @@ def _table(rows: Sequence[Sequence[object]], column: Any, key: str) -> list[list
         row_height=28,
         key=key,
     )
-    return [
-        [None if row[name] != row[name] else row[name] for name in names] for row in typed
-    ]  # NaN if empty
+    return [[_entered(row[name]) for name in names] for row in typed]
+
+
+def _entered(cell: object) -> object:
+    """The table gives NaN for an empty cell."""
+    return None if isinstance(cell, float) and math.isnan(cell) else cell
 
 
 def _results(session: Session, played: Played) -> None:
@@ -122,18 +126,16 @@ def _verdict(views: dict[str, RunView]) -> str:
 
 def _charts(played: Played, number: int, views: dict[str, RunView]) -> None:
     summaries = {balance: [run.summary for run in runs] for balance, runs in played.runs.items()}
+    runs = {balance: view.run for balance, view in views.items()}
     drawn = {
         "Latency by step": charts.latency_by_step(summaries, number),
-        f"Attention on each SM in step {number}": charts.attention_by_sm(
-            {b: v.run for b, v in views.items()}
-        ),
+        f"Attention on each SM in step {number}": charts.attention_by_sm(runs),
     }
     basis = figures.basis(next(iter(views.values())).run.summary)
-    for place, (column, (title, figure)) in enumerate(
-        zip(st.columns(2, gap="large"), drawn.items(), strict=True)
-    ):
-        column.markdown(f"**{title}** :gray[({basis})]")
-        column.plotly_chart(figure, key=f"played.{place}", config={"displayModeBar": False})
+    columns = st.columns(2, gap="large")
+    for place, (title, figure) in enumerate(drawn.items()):
+        columns[place].markdown(f"**{title}** :gray[({basis})]")
+        columns[place].plotly_chart(figure, key=f"played.{place}", config={"displayModeBar": False})
 
 
 def _first_layer(played: Played) -> ChartState:

@@ -1,6 +1,5 @@
 """A report's Gantt charts, in Plotly."""
 
-import html
 from collections.abc import Mapping
 
 import numpy as np
@@ -11,6 +10,7 @@ from vdcores.analysis.profile import Lane, Lanes
 from vdcores.analysis.trace import Cause
 from vdcores.graph.tensor import Array
 from vdcores_app import figures
+from vdcores_app.charts.layout import escaped
 from vdcores_app.charts.legend import CAUSES, KERNELS, LANES, NEUTRAL
 from vdcores_app.report import captions
 from vdcores_app.report.bars import Bars, Overview, bars, busy_shares
@@ -112,7 +112,7 @@ def _add_operators(
     figure: go.Figure, lanes: Lanes, excerpt: Excerpt, strip: Array, colours: Mapping[str, str], top: float
 ) -> None:
     names = [lanes.operators[operator] for operator in strip["owner"]]
-    texts, paint = [html.escape(name, quote=False) for name in names], [colours[name] for name in names]
+    texts, paint = [escaped(name) for name in names], [colours[name] for name in names]
     _add_bars(figure, strip, np.full(len(strip), top), np.full(len(strip), 0.8), paint, texts)
     room = (strip["end_ns"] - strip["start_ns"]) / excerpt.length_ns * _LETTERS_ACROSS
     fits = room > [len(name) + 0.5 for name in names]
@@ -181,12 +181,12 @@ def _hovers(run: Breakdown, work: Array) -> list[str]:
     for _, operator, span, start_ns, end_ns, _, height in work.tolist():
         lines = [run.lanes.operators[operator], f"about {height:.0%} busy"]
         if span >= 0:
-            label, moved = run.run.trace.labels[columns["label"][span]], columns["lane"][span] != Lane.COMPUTE
-            what = f"{label.opcode} {label.tensor}" + f", {figures.size(columns['bytes'][span])}" * bool(
-                moved
-            )
+            label = run.run.trace.labels[columns["label"][span]]
+            what = f"{label.opcode} {label.tensor}"
+            if columns["lane"][span] != Lane.COMPUTE:
+                what += f", {figures.size(columns['bytes'][span])}"
             lines[1:] = [what, f"{end_ns - start_ns:,.0f} ns from {start_ns / 1e3:,.3f} µs"]
-        texts.append("<br>".join(html.escape(line, quote=False) for line in lines))
+        texts.append("<br>".join(map(escaped, lines)))
     return texts
 
 

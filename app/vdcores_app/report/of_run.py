@@ -1,7 +1,6 @@
 """The report of one run."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 
 import plotly.graph_objects as go
 
@@ -97,20 +96,15 @@ def _operators(breakdown: Breakdown) -> list[Block]:
 
 def _settings(run: Run) -> list[Block]:
     summary = run.summary
-    made = {
-        "Back end": summary.backend,
-        "Created": summary.created,
-        "Versions": figures.pairs(summary.versions),
-    }
-    details = {name: value for name, value in (figures.details(summary) | made).items() if name != "Resolved"}
+    details = figures.details(summary) | figures.making(summary)
+    del details["Resolved"]  # it has a table of its own
     chosen = [
         (name, f"{value}: {reason}" if reason else value)
         for name, value, reason in figures.choices(summary.resolved, summary.reasons)
     ]
-    asked = Table("As asked for", half=True, rows=[(k, figures.setting(v)) for k, v in run.settings.items()])
     return [
-        asked,
-        replace(asked, title="The run", basis=figures.source(summary), rows=list(details.items())),
+        Table("As asked for", half=True, rows=[(k, figures.setting(v)) for k, v in run.settings.items()]),
+        Table("The run", figures.source(summary), half=True, rows=list(details.items())),
         Table("What the settings came to", rows=first_rows(chosen)),
     ]
 

@@ -30,7 +30,7 @@ def _charts(sweep: Sweep, source: str) -> list[Block]:
     latency = charts.MEASURES["latency"]
     halves = {
         "Curves": charts.curves(sweep, latency),
-        "Against program size": charts.size_against_latency(sweep).update_traces(mode="markers"),
+        "Against program size": charts.size_against_latency(sweep),
     }
     blocks = [
         Chart("Every combination", source, figure=charts.heat_map(sweep, latency)),

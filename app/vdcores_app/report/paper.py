@@ -127,9 +127,8 @@ def _operators(sheet: _Sheet, lanes: Lanes, strip: Array, title: str) -> None:
         _boxes(axes, part, 0, 1, colour)
     for bar in strip:
         name = captions.one_line(lanes.operators[bar["owner"]])
-        if len(name) <= _letters(
-            (bar["end_ns"] - bar["start_ns"]) / sheet.excerpt.length_ns * sheet.plot_width
-        ):
+        inches = (bar["end_ns"] - bar["start_ns"]) / sheet.excerpt.length_ns * sheet.plot_width
+        if len(name) <= _letters(inches):
             axes.text((bar["start_ns"] + bar["end_ns"]) / 2e3, 0.45, name, ha="center", va="center", size=6)
 
 
@@ -167,10 +166,8 @@ def _rows(sheet: _Sheet, lanes: Lanes, bins: int | None) -> Axes:
 def _bands(sheet: _Sheet, lanes: Lanes) -> Axes:
     """The one part that is not vector: a cell for each SM and bin would make the file large."""
     excerpt = sheet.excerpt
-    shares, extent = (
-        busy_shares(lanes, excerpt, sheet.bins),
-        (excerpt.start_ns / 1e3, excerpt.end_ns / 1e3, 1, 0),
-    )
+    shares = busy_shares(lanes, excerpt, sheet.bins)
+    extent = (excerpt.start_ns / 1e3, excerpt.end_ns / 1e3, 1, 0)
     shades = LinearSegmentedColormap.from_list("busy", [_FAINT, "#16335f"])
     for at, lane in enumerate(excerpt.lanes):
         axes = sheet.add(_BAND)

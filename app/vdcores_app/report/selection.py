@@ -12,7 +12,7 @@ from vdcores.graph.tensor import Array
 Window = tuple[float, float]  # nanoseconds from the start of the step
 
 COLUMN_INCHES = 3.33
-ALL_SMS = range(0)
+ALL_SMS = range(0)  # choosing none stands for all, as their count is not yet known
 
 
 @dataclass(frozen=True)
