@@ -7,6 +7,7 @@ import streamlit as st
 from vdcores.analysis.compare import Comparison, Difference
 from vdcores_app import figures
 from vdcores_app.charts.difference import MOST_ROWS, changes
+from vdcores_app.charts.legend import FINISHED
 from vdcores_app.components.text import plain
 
 
@@ -18,14 +19,16 @@ def differences(comparison: Comparison, names: tuple[str, str]) -> None:
     basis = figures.joint_basis(comparison)
     tables = {
         "Compute core time, by operator": comparison.operators,
-        "The same time, by cause": figures.in_words(comparison.causes),
+        "Compute core time, by cause": figures.in_words(comparison.causes),
     }
     for column, (title, table) in zip(st.columns(2, gap="large"), tables.items(), strict=True):
         shown = f"top {MOST_ROWS} of {len(table):,}; " if len(table) > MOST_ROWS else ""
         column.markdown(f"**{title}** :gray[({shown}{basis})]")
         column.plotly_chart(changes(table, *names), key=title, config={"displayModeBar": False})
     st.caption(
-        "These are of the mean SM. A wait counts for the operator that waits, not for the one it awaits."
+        "These are of the mean SM. A wait counts for the operator that waits, not for the one it awaits. "
+        f"An SM that has done all its work, or had none, is *{FINISHED.name}* until the step ends; "
+        "that counts for no operator."
     )
     _in_figures(tables | {"The critical path": figures.in_words(comparison.path)}, names, basis)
 
@@ -37,7 +40,7 @@ def _settings(comparison: Comparison) -> str:
     )
     badges = [f":violet-badge[{plain(f'{key}: {change}')}]" for key, change in own.items()]
     grouped = "; ".join(f"{key}: {change}" for key, change, _ in figures.choices(chosen, {}))
-    automatic = f" :gray[:small[Chosen by auto: {plain(grouped)}]]" if chosen else ""
+    automatic = f"  \n:gray[:small[Chosen by auto: {plain(grouped)}]]" if chosen else ""
     return (" ".join(badges) or "The settings are the same.") + automatic
 
 
