@@ -115,6 +115,7 @@ def _connect(editor: Editor, key: str) -> None:
 
 def _repeat(editor: Editor, key: str) -> None:
     draft = editor.draft
+    edit: Callable[..., Document]
     if draft.form == "micro_ops":
         st.caption(
             "Each SM gets a copy. Real micro-ops go as whole tasks, and share out the weight's rows and the "
