@@ -80,9 +80,9 @@ def _side_by_side(view: RunView, charts: dict[str, go.Figure]) -> None:
 
 def _operator_graph(view: RunView) -> None:
     try:
-        network = operators.operator_graph(view.scenario().graph())
+        network = operators.operator_graph(view.scenario.graph())
     except InputError as error:
-        st.info(plain(f"The graph of this run cannot be rebuilt here: {error}"))
+        st.info(plain(f"It cannot be rebuilt: {error}"))
         return
     if len(network) > operators.MOST_NODES:
         st.info(f"This graph has {len(network):,} nodes. Up to {operators.MOST_NODES} are drawn.")
@@ -95,13 +95,8 @@ def _operator_graph(view: RunView) -> None:
 
 def _details(view: RunView) -> None:
     summary = view.run.summary
-    rows = figures.details(summary) | {
-        "Back end": summary.backend,
-        "Created": summary.created,
-        "Versions": figures.pairs(summary.versions),
-    }
     left, right = st.columns(2, gap="large")
-    left.markdown(facts(rows))
+    left.markdown(facts(figures.details(summary) | figures.making(summary)))
     choices = figures.choices(summary.resolved, summary.reasons)
     reasons = [f"{name}={value}: {reason}" for name, value, reason in choices if reason]
     for reason in reasons[:_MOST_REASONS]:
