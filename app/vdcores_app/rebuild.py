@@ -2,7 +2,8 @@
 
 from vdcores.analysis.run import Run
 from vdcores.errors import InputError
-from vdcores.formats.scenario import FORMS, Scenario
+from vdcores.formats.scenario import Scenario
+from vdcores.formats.scenario_schema import FORMS
 
 
 def is_rebuildable(run: Run) -> bool:

@@ -73,7 +73,7 @@ def run_with_little_device_memory(*job):
         pytest.param(
             illegal_access, "the GPU failed: cudaErrorIllegalAddress", "cuda", marks=pytest.mark.gpu
         ),
-        pytest.param(endless_op, "An op did not return", "cuda", marks=pytest.mark.gpu),
+        pytest.param(endless_op, "An op ran on past the deadline", "cuda", marks=pytest.mark.gpu),
         pytest.param(run_with_little_device_memory, "of memory", "cuda", marks=pytest.mark.gpu),
     ],
 )

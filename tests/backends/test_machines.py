@@ -8,6 +8,7 @@ from vdcores.analysis.check import TOLERANCE, check_values
 from vdcores.analysis.trace import Cause, Core
 from vdcores.compiler.pipeline import compile_graph
 from vdcores.errors import InputError, RunError
+from vdcores.graph.micro_op_builder import MicroOpBuilder
 from vdcores.graph.tensor import Role
 from vdcores.settings import Settings
 
@@ -140,3 +141,15 @@ def test_a_gpu_that_cannot_hold_all_blocks_says_so():
         with pytest.raises(RunError, match=r"cannot hold \d+ blocks at once"):
             machine.twin(compile_graph(chain(), Settings(), larger), {}).step()
         machine.step()
+
+
+@pytest.mark.gpu
+def test_a_step_too_long_for_the_trace_clock_is_refused():
+    g, last = MicroOpBuilder(), []
+    for name in "abc":
+        last = [g.synthetic(name, duration_us=750_000, after=last)]
+    with (
+        machine_for(g.build(), "cuda", sms=1) as machine,
+        pytest.raises(RunError, match="covers at most 2 s"),
+    ):
+        machine.measure(None, cold=False)

@@ -10,7 +10,8 @@ import networkx as nx
 from vdcores.errors import InputError, RunError
 from vdcores.formats.load import uploaded
 from vdcores.formats.onnx_import import OnnxScenario
-from vdcores.formats.scenario import Scenario, ScenarioFile
+from vdcores.formats.scenario import Scenario
+from vdcores.formats.scenario_schema import ScenarioFile
 from vdcores.formats.source import Source
 from vdcores.formats.yaml_dialect import as_yaml
 from vdcores.gpus import PROFILES

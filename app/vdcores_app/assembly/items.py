@@ -7,7 +7,7 @@ from operator import getitem
 from typing import Any
 
 from vdcores.formats.graph_reader import OPERANDS
-from vdcores.formats.scenario import FORMS, VERSION
+from vdcores.formats.scenario_schema import FORMS, VERSION
 from vdcores.graph.micro_op_builder import COMPUTES
 from vdcores.validation import Place
 

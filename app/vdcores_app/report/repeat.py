@@ -9,7 +9,8 @@ from vdcores.analysis.run import Run, flat_settings
 from vdcores.errors import InputError
 from vdcores.formats.load import ADAPTER, builtin_names, load
 from vdcores.formats.onnx_import import ONNX_SUFFIX
-from vdcores.formats.scenario import ONNX_PREFIX, ScenarioFile
+from vdcores.formats.scenario import ONNX_PREFIX
+from vdcores.formats.scenario_schema import ScenarioFile
 from vdcores.settings import Settings
 from vdcores.sweep import Sweep
 from vdcores.validation import validated

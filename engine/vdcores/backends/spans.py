@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from vdcores.analysis.trace import READ, SPAN, Cause, Core, Trace, Wiring
+from vdcores.analysis.trace import READ, SPAN, TIMES, Cause, Core, Trace, Wiring
 from vdcores.compiler.decode import Steps, ramp
 from vdcores.compiler.isa import POLLS, Flag, Stream
 from vdcores.graph.tensor import Array
@@ -26,7 +26,7 @@ def build_trace(steps: Steps, times: Array) -> Trace:
 
     spans = np.repeat(rows.view(f"V{SPAN.itemsize}"), counts).view(SPAN)
     spans["tile"] += ramp(counts)
-    for column, name in enumerate(("reached_ns", "turn_ns", "start_ns", "end_ns")):
+    for column, name in enumerate(TIMES):
         spans[name] = times[:, column]
     ends = np.cumsum(counts)
     tiled = np.flatnonzero((code["tile_bytes"] > 0) & (counts > 0))

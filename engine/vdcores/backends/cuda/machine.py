@@ -1,6 +1,7 @@
 """A program on a GPU."""
 
 import os
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
@@ -29,7 +30,9 @@ from vdcores.graph.weights import Weights
 # Of a wait while no task ends anywhere. It is long enough to sit out other processes' turns on the GPU.
 DEADLINE_S = 2.0
 _LONGEST_DEADLINE_S = 4  # the kernel's clock wraps soon after
-_REPEATS = 50
+_LONGEST_TRACE_S = 2  # and its stamps must differ by less than half a turn
+_NO_DEADLINE = 2**32 - 1
+_REPEATS, _TIMING_S = (5, 50), 2  # by default, as many of those as take about this long
 _FAILURES = cp.cuda.driver.CUDADriverError, cp.cuda.runtime.CUDARuntimeError, cp.cuda.memory.OutOfMemoryError
 _PREFETCH_BYTES = 4096  # the kernel looks a little past the end of its streams
 
@@ -131,8 +134,21 @@ class CudaMachine(Machine):
             return stream.end_capture().launch
 
     def measure(self, repeats: int | None, cold: bool) -> Timing:
-        latencies_us = self.latencies_us(repeats or _REPEATS, cold)
+        step_s = self._step_s()
+        if step_s > _LONGEST_TRACE_S and _deadline_ns() != _NO_DEADLINE:  # with none, a tool is slowing it
+            raise RunError(
+                f"the step takes {step_s:.1f} s, and a trace on the GPU covers at most {_LONGEST_TRACE_S} s; "
+                "shorten it, or use the sim back end"
+            )
+        enough = int(np.clip(_TIMING_S / step_s, *_REPEATS))
+        latencies_us = self.latencies_us(repeats or enough, cold)
         return Timing(latencies_us, *self.trace(cold), floor.read_bandwidth(self.device.id))
+
+    def _step_s(self) -> float:
+        self.step()  # which may compile the kernel, and lay out the weights
+        began = time.perf_counter()
+        self.step()
+        return time.perf_counter() - began
 
     def latencies_us(self, repeats: int, cold: bool) -> Array:
         self.step()  # a stuck program fails here, once
@@ -209,7 +225,11 @@ def finish(machines: Sequence[CudaMachine], wait: Callable[[], None]) -> None:
         wait()
     except _FAILURES as error:
         stuck = next((machine._stuck_error() for machine in machines if machine.stalled), None)
-        cause = f"{stuck}. An op did not return, and was stopped" if stuck else f"the GPU failed: {error}"
+        cause = (
+            f"{stuck}. An op ran on past the deadline, and was stopped"
+            if stuck
+            else f"the GPU failed: {error}"
+        )
         raise RunError(f"{cause}. CUDA cannot be used again in this process") from error
     stalled = [machine for machine in machines if machine.stalled]
     errors = [machine._stuck_error() for machine in stalled]
@@ -231,7 +251,7 @@ def _deadline_ns() -> int:
     text = os.environ.get("VDCORES_DEADLINE_S", DEADLINE_S)
     with suppress(ValueError):
         if 0 <= float(text) <= _LONGEST_DEADLINE_S:
-            return round(float(text) * 1e9) or 2**32 - 1
+            return round(float(text) * 1e9) or _NO_DEADLINE
     raise InputError(
         f"VDCORES_DEADLINE_S is '{text}', but must be up to {_LONGEST_DEADLINE_S} seconds, or 0 for none"
     )
