@@ -6,6 +6,7 @@ scenario file, an upload or a stored run names a policy and never loads it.
 
 import hashlib
 import inspect
+import os
 import re
 import sys
 from collections.abc import Callable, Mapping
@@ -73,7 +74,7 @@ def from_command_line(overrides: Mapping[str, object]) -> dict[str, object]:
     if not isinstance(text, str) or not (named := Policy.named(text)):
         return dict(overrides)
     file, _, name = named.name.rpartition(":")
-    path = Path(file).expanduser()
+    path = Path(os.path.expanduser(file))
     try:
         source = path.read_bytes()
     except OSError as error:

@@ -157,6 +157,11 @@ def test_a_bad_file_is_refused(tmp_path, source, message):
     assert result.exit_code == 2 and message in result.stderr
 
 
+def test_a_file_of_an_unknown_user_is_refused():
+    with pytest.raises(InputError, match="cannot be read"):
+        from_command_line({"placement": "~no-such-user/p.py:f"})
+
+
 def test_closures_of_one_function_are_told_apart():
     policies = [lambda tasks, sm=sm: [sm] * len(tasks) for sm in range(2)]
     assert len({Settings(placement=policy).model_dump()["placement"] for policy in policies}) == 2
