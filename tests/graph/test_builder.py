@@ -38,6 +38,8 @@ def leak(g, x):
             lambda g, x: g.repeat(2, lambda h: g.linear("y", h, g.weight("w", 4, 8)), x),
             "must end with the same",
         ),
+        (lambda g, x: g.copy("y", Builder().copy("z", x)), "'z' is a result of another Builder"),
+        (lambda g, x: g.weight("w"), r"'w' has shape \(\)"),
         (lambda g, x: g.copy("x", x), "'x' is used twice"),
         (lambda g, x: g.build(y=x), "must be the result of an op"),
         (lambda g, x: g.index("i", [5], limit=5), "integers from 0 to 4"),

@@ -179,6 +179,10 @@ def test_argmax_takes_the_first_of_equals_and_ranks_as_numpy_does(backend):
         assert machine.read("best").ravel().tolist() == [x[0].astype(BF16).argmax(), 30_000, 9, 48_000, 0]
 
 
+def two_each(g):
+    return g.index("i", [[0, 1], [2, 0]], 3)
+
+
 @pytest.mark.parametrize(
     ("build", "message"),
     [
@@ -187,6 +191,18 @@ def test_argmax_takes_the_first_of_equals_and_ranks_as_numpy_does(backend):
         (lambda g, x: g.add("y", x, g.input("z", 2, 9)), "add 'y': 'z' has shape"),
         (lambda g, x: g.rms_norm("y", x, g.weight("w", 3)), "'w' has 3 values, but needs 8"),
         (lambda g, x: g.embedding("y", g.weight("w", 3, 8), g.index("i", [0], 4)), "needs 4 rows"),
+        (lambda g, x: g.embedding("y", g.weight("w", 3, 8), g.index("i", [0] * 256, 3)), "up to 255"),
+        (lambda g, x: g.embedding("y", g.weight("w", 3, 8), two_each(g)), r"'i' has shape \(2, 2\)"),
+        (
+            lambda g, x: g.chosen_linear("y", x, g.weight("w", 24, 8, stacked=3), two_each(g)),
+            r"'i' has shape \(2, 2\), but must be \(2,\)",
+        ),
+        (
+            lambda g, x: g.mix_experts(
+                "y", g.input("z", 4, 8), g.linear("s", x, g.weight("w", 2, 8), dtype=F32), two_each(g)
+            ),
+            "'i' may reach 2, but 's' has only 2 scores",
+        ),
         (lambda g, x: g.copy("y", g.input("z", 17, 8)), "up to 16 rows"),
     ],
 )

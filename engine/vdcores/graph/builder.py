@@ -23,6 +23,7 @@ class Builder:
         self._blocks: list[Block] = []
         self._nodes: list[Node] = []
         self._tensors: dict[str, Tensor] = {}
+        self._carried: set[Tensor] = set()  # what repeats take and give out, which `_tensors` lacks
         self._enclosed: set[Tensor] = set()  # those that belong to a finished repeat
         self._passes: int | None = None  # set while a repeated block is being written
 
@@ -43,7 +44,7 @@ class Builder:
 
         It may be `stacked` matrices, one under the other. `{number}` then stands for each one's place.
         """
-        std = max(shape[-1], 1) ** -0.5 if std is None else std
+        std = max((1, *shape[-1:])) ** -0.5 if std is None else std
         return self._tensor(
             Tensor(name, shape, BF16, Role.WEIGHT, self._passes or 1, mean, std, stacked=stacked)
         )
@@ -209,6 +210,7 @@ class Builder:
         self._close_block()
         self._passes = count
         taken = replace(x, name=f"{x.name}.carried", copies=count)
+        self._carried.add(taken)
         given = body(taken)
         if not any(node.output is given for node in self._nodes):
             raise InputError(f"a repeat must end with the result of one of its own ops, not '{given.name}'")
@@ -220,6 +222,7 @@ class Builder:
         made = (tensor for tensor in self._tensors.values() if tensor.copies > 1)
         self._enclosed |= {taken, *made, *(node.output for node in self._nodes)}
         last = replace(given, copies=1)
+        self._carried.add(last)
         self._close_block(Carry(x, taken, given, last))
         return last
 
@@ -234,8 +237,12 @@ class Builder:
         return Graph(tuple(self._blocks), outputs)
 
     def _check_visible(self, *tensors: Tensor) -> None:
-        for tensor in self._enclosed.intersection(tensors):
-            raise InputError(f"'{tensor.name}' belongs to a repeat, which gives out only its last result")
+        for tensor in tensors:
+            if tensor in self._enclosed:
+                raise InputError(f"'{tensor.name}' belongs to a repeat, which gives out only its last result")
+            ours = self._tensors.get(tensor.name) is tensor or tensor in self._carried
+            if tensor.role is Role.ACTIVATION and not ours:
+                raise InputError(f"'{tensor.name}' is a result of another Builder; make it with this one")
 
     def _close_block(self, carry: Carry | None = None) -> None:
         if self._nodes:

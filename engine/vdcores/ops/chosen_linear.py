@@ -30,6 +30,8 @@ class ChosenLinear(Linear):
             chooser.dtype == I32 and 0 < chooser.limit <= self.choices,
             f"'{chooser.name}' must be an index or a top_k with values below {self.choices}",
         )
+        if chooser.role is Role.INDEX:
+            base.require_shape(chooser, chooser.shape[0])
         picks = int(np.prod(chooser.shape))
         base.require_activations(x, most_rows=picks)
         base.require_shape(x, picks if x.shape[0] == picks else chooser.shape[0], weight.columns)

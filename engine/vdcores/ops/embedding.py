@@ -1,7 +1,7 @@
 from dataclasses import dataclass
 
 from vdcores.graph.tensor import Array, Role, Tensor
-from vdcores.ops.base import Access, Fusion, Lookup, Op, Region, Result, require, require_role
+from vdcores.ops.base import MAX_PICKS, Access, Fusion, Lookup, Op, Region, Result, require, require_role
 
 
 @dataclass(frozen=True)
@@ -15,6 +15,10 @@ class Embedding(Op):
         table, index = inputs
         require_role(table, Role.WEIGHT, Role.TABLE)
         require_role(index, Role.INDEX)
+        require(
+            len(index.shape) == 1 and index.columns <= MAX_PICKS,
+            f"'{index.name}' has shape {index.shape}, but must be a list of up to {MAX_PICKS} integers",
+        )
         require(
             len(table.shape) == 2 and table.shape[0] >= index.limit,
             f"'{table.name}' has shape {table.shape}, but '{index.name}' needs {index.limit} rows",

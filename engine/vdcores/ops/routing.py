@@ -62,6 +62,11 @@ class MixExperts(Op):
         base.require_activations(scores, dtypes=(F32,))
         base.require_activations(chosen, dtypes=(I32,))
         base.require_shape(chosen, scores.shape[0], self.k)
+        base.require(
+            chosen.limit <= scores.columns,
+            f"'{chosen.name}' may reach {chosen.limit - 1}, "
+            f"but '{scores.name}' has only {scores.columns} scores",
+        )
         base.require_shape(results, self.k * scores.shape[0], results.columns)
         return (scores.shape[0], results.columns), BF16
 
