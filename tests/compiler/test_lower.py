@@ -1,5 +1,7 @@
 """From tensor ops to a program: fusion, cutting, tile sizes, shared memory and the disassembly."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from tests.workloads import chain, compiled, small_decoder
@@ -9,11 +11,14 @@ from vdcores.compiler.decode import decode
 from vdcores.compiler.disassemble import disassemble
 from vdcores.compiler.fuse import levels_of
 from vdcores.compiler.isa import Opcode, Stream
+from vdcores.compiler.lower import lower
 from vdcores.errors import InputError
 from vdcores.formats.load import load
 from vdcores.graph.builder import Builder
 from vdcores.graph.tensor import F32
 from vdcores.settings import Settings
+
+FINE = {"granularity": 2048, "fusion": False}
 
 
 def test_a_layer_fuses_into_five_hand_overs():
@@ -74,6 +79,28 @@ def wide(rows, columns):
     return g.build(y=g.linear("y", g.input("x", rows, columns), g.weight("w", 8, columns), dtype=F32))
 
 
+def softmax(rows, columns):
+    g = Builder()
+    return g.build(y=g.softmax("y", g.input("x", rows, columns)))
+
+
+def two_steps(tasks):
+    g = Builder()
+    return g.build(y=g.relu("y", g.copy("h", g.input("x", 1, 1024 * tasks))))
+
+
+def test_hand_overs_are_found_without_comparing_every_store_with_every_load():
+    graph, tasks = two_steps(4000), 4000
+    tracemalloc.start()
+    try:
+        lowered = lower(graph, 132, {"h": 2048, "y": 2048}, Settings(**FINE))
+        peak_bytes = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert lowered.dependencies == 5 * tasks
+    assert peak_bytes < 4 * tasks**2
+
+
 @pytest.mark.parametrize(
     ("graph", "settings", "message"),
     [
@@ -93,6 +120,11 @@ def wide(rows, columns):
         (chain(), {"buffer": 2**20}, "buffer is 1048576 bytes"),
         (wide(16, 14_336), {}, "'y' holds 4.. KB of operands.*smaller batch"),
         (wide(1, 70_000), {}, "'y' reads rows of 70000 columns"),
+        (wide(16, 65_000), {}, "'y' holds 2... KB of operands.*smaller batch"),
+        (softmax(1, 70_000), {}, "'y' reads rows of 70000 columns"),
+        (softmax(16, 8000), {}, "'y' holds 502 KB of operands, which is too much for 227 KB"),
+        (softmax(16, 60_000), {}, "'y' holds 3... KB of operands"),
+        (two_steps(5000), FINE | {"wait": "operator"}, "25,005,000 dependencies on the stores of 'h'"),
     ],
 )
 def test_what_cannot_be_compiled_is_named(graph, settings, message):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from itertools import pairwise
 
 from vdcores.compiler.fuse import Stage
-from vdcores.compiler.isa import MAX_COLUMNS
+from vdcores.compiler.isa import MAX_COLUMNS, MAX_FRAME_BYTES
 from vdcores.compiler.task import Task
 from vdcores.errors import InputError
 from vdcores.graph.graph import Node
@@ -24,7 +24,7 @@ MakeTask = Callable[[Stage, Region], Task]
 
 def cut_level(stages: list[Stage], sms: int, tile_bytes: Mapping[str, int], make: MakeTask) -> list[Task]:
     return [
-        task
+        _addressable(task)
         for stage, share in zip(stages, sm_shares(stages, sms), strict=True)
         for rows in stage.row_groups
         for task in _cut(stage, rows, share, tile_bytes[stage.root.name], make)
@@ -84,11 +84,7 @@ def _cut(stage: Stage, rows: range, share: int, tile_bytes: int, make: MakeTask)
         _refuse_too_many(stage, units * len(stage.row_groups), "use smaller sizes")
         return [task(first, first + 1) for first in range(units)]
     streamed_bytes = _streamed_bytes(stage)
-    smallest = task(0, 1)
-    if smallest.widest > MAX_COLUMNS:
-        raise InputError(
-            f"'{stage.root.name}' reads rows of {smallest.widest} columns; the limit is {MAX_COLUMNS}"
-        )
+    smallest = _addressable(task(0, 1))
     if not streamed_bytes and not reduces:  # then the task's own part of the result is its tile
         tiles = -(-len(rows) * columns * stage.root.output.dtype.itemsize // tile_bytes)
         read = columns * max(
@@ -105,6 +101,19 @@ def _cut(stage: Stage, rows: range, share: int, tile_bytes: int, make: MakeTask)
     ):
         count = min(units, count + max(share, count // 4 // share * share))
     return [task(*cut) for cut in pairwise(units * part // count for part in range(count + 1))]
+
+
+def _addressable(task: Task) -> Task:
+    """Whether it also fits the GPU's shared memory shows later, when that is divided."""
+    name = task.stage.root.name
+    if task.widest > MAX_COLUMNS:
+        raise InputError(f"'{name}' reads rows of {task.widest} columns; the limit is {MAX_COLUMNS}")
+    if task.frame_bytes >= MAX_FRAME_BYTES:
+        raise InputError(
+            f"'{name}' holds {task.frame_bytes // 1024} KB of operands, which is too much for shared memory; "
+            "use a smaller batch or shorter rows"
+        )
+    return task
 
 
 def _refuse_too_many(stage: Stage, tasks: int, mend: str) -> None:

@@ -26,6 +26,7 @@ MAX_OPERANDS = 6
 MAX_COLUMNS = 2**16 - 1  # of an operand
 ADDRESS_UNIT = 8
 FRAME_UNIT = 16
+MAX_FRAME_BYTES = 2**16 * FRAME_UNIT  # that an instruction can address
 
 
 class Stream(IntEnum):

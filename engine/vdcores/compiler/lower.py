@@ -8,6 +8,7 @@ import numpy as np
 
 from vdcores.compiler import isa
 from vdcores.compiler.cut import MAX_TASKS, cut_level, least_tasks
+from vdcores.compiler.decode import ramp
 from vdcores.compiler.fuse import Stage, exported, levels_of
 from vdcores.compiler.isa import Opcode, Routine, Stream
 from vdcores.compiler.memory import Memory
@@ -22,6 +23,9 @@ from vdcores.settings import Settings
 T = TypeVar("T")
 
 MAX_ROUTINES = 256 - Opcode.COMPUTE
+MAX_HAND_OVERS = 20_000_000  # pairs of a store and a load, for one tensor
+
+_MOVE = np.dtype([(name, "i8") for name in ("run", "top", "bottom", "left", "right")])
 
 
 def lower(graph: Graph, sms: int, tile_bytes: Mapping[str, int], settings: Settings) -> MicroGraph:
@@ -112,9 +116,8 @@ def _hand_overs(graph: Graph, runs: list[TileRun], passes: Array) -> list[Array]
     for number, run in enumerate(runs):
         if run.tagged:
             rows, columns = run.tagged.region.rows, run.tagged.region.columns
-            moves[run.stream, run.tagged.tensor].append(
-                (number, rows.start, rows.stop, columns.start, columns.stop)
-            )
+            move = number, rows.start, rows.stop, columns.start, columns.stop
+            moves[run.stream, run.tagged.tensor].append(move)
     sources: dict[Tensor, list[tuple[Tensor, int | None]]] = {}  # with how often, if not in every pass
     for block in graph.blocks:
         if carry := block.carry:
@@ -124,14 +127,26 @@ def _hand_overs(graph: Graph, runs: list[TileRun], passes: Array) -> list[Array]
     for (stream, tensor), loads in moves.items():
         if stream is Stream.OPERANDS:
             for source, times in sources.get(tensor, [(tensor, None)]):
-                producers, consumers = _overlapping(np.array(moves[Stream.STORE, source]), np.array(loads))
+                stores = np.array(moves[Stream.STORE, source], _MOVE)
+                producers, consumers = _overlapping(source, stores, np.array(loads, _MOVE))
                 counts = passes[consumers] if times is None else np.full(len(consumers), times)
                 edges.append(np.rec.fromarrays([producers, consumers, counts], dtype=EDGE))
     return edges
 
 
-def _overlapping(stores: Array, loads: Array) -> tuple[Array, Array]:
-    """Both are rows of (run, first row, stop row, first column, stop column)."""
-    meet = (stores[:, None, 1::2] < loads[None, :, 2::2]) & (loads[None, :, 1::2] < stores[:, None, 2::2])
-    store, load = np.nonzero(meet.all(-1))
-    return stores[store, 0], loads[load, 0]
+def _overlapping(tensor: Tensor, stores: Array, loads: Array) -> tuple[Array, Array]:
+    """The runs of each store and load that meet. Stores to the same rows lie side by side."""
+    stores = np.sort(stores, order=["top", "bottom", "left"])
+    bands = np.unique(stores[["top", "bottom"]], return_index=True)[1]
+    found = []
+    for start, band in zip(bands, np.split(stores, bands[1:]), strict=True):
+        near = loads[(loads["top"] < band["bottom"][0]) & (band["top"][0] < loads["bottom"])]
+        first = np.searchsorted(band["right"], near["left"], "right")
+        found.append((near["run"], start + first, np.searchsorted(band["left"], near["right"]) - first))
+    consumers, first, counts = map(np.concatenate, zip(*found, strict=True))
+    if counts.sum() > MAX_HAND_OVERS:
+        raise InputError(
+            f"there are {counts.sum():,} dependencies on the stores of '{tensor.name}', and the limit is "
+            f"{MAX_HAND_OVERS:,}; use a larger granularity, or wait=chunk"
+        )
+    return stores["run"][np.repeat(first, counts) + ramp(counts)], np.repeat(consumers, counts)

@@ -38,10 +38,12 @@ def plan(schedule: Schedule, code_bytes: int, settings: Settings, gpu: Gpu) -> S
     if room < slot_bytes:
         task = graph.tasks["frame_bytes"].argmax()
         name = graph.symbols.labels[graph.runs["label"][graph.runs["task"] == task][-1]].operator
+        fault = (
+            f"leaves no room for a tile of {slot_bytes // 1024} KB in" if tiles.any() else "is too much for"
+        )
         raise InputError(
-            f"'{name}' holds {frame_bytes // 1024} KB of operands, which leaves no room for a tile of "
-            f"{slot_bytes // 1024} KB in {capacity // 1024} KB of shared memory; use a smaller batch or "
-            "granularity, or fusion=false"
+            f"'{name}' holds {frame_bytes // 1024} KB of operands, which {fault} {capacity // 1024} KB of "
+            "shared memory; use a smaller batch or granularity, or fusion=false"
         )
     if settings.buffer is not None and not slot_bytes <= settings.buffer <= room:
         raise InputError(
