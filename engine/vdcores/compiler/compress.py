@@ -11,7 +11,7 @@ import numpy as np
 
 from vdcores.compiler import isa
 from vdcores.compiler.decode import decode, ramp
-from vdcores.compiler.isa import ADDRESS_UNIT, INDIRECT, NO_REGISTER, POLLS, Flag, Opcode, Stream
+from vdcores.compiler.isa import ADDRESS_UNIT, INDIRECT, NO_REGISTER, POLLS, Flag, Opcode, Stream, flagged
 from vdcores.compiler.lines import AFTER, BODY, control
 from vdcores.compiler.micrograph import MicroGraph
 from vdcores.compiler.program import Program, Stage
@@ -99,7 +99,7 @@ def split(program: Program, waits: bool) -> Program:
 
 def _pieces(code: Array) -> Array:
     """A run whose length is read on the device, or that lies in pieces, stays one instruction."""
-    whole = (code["length"] != NO_REGISTER) | (code["flags"] & INDIRECT.value > 0)
+    whole = (code["length"] != NO_REGISTER) | flagged(code, INDIRECT)
     fixed = (code["tile_bytes"] > 0) & ~whole
     return np.where(fixed, np.maximum(isa.micro_op_counts(code, code["bytes"].astype(int)), 1), 1)
 
@@ -166,7 +166,7 @@ def stages(graph: MicroGraph, rolled: Program) -> tuple[Stage, ...]:
 def _stage(name: str, code: Array, times: Array, pieces: Array | int) -> Stage:
     """The dependencies left are the waits: for a tile, for a frame's operands or results, and polls."""
     counts, signals = times * pieces, int(times[np.isin(code["opcode"], POLLS)].sum())
-    frames = int(times[code["flags"] & Flag.FIRST.value > 0].sum()) * 2 // 3
+    frames = int(times[flagged(code, Flag.FIRST)].sum()) * 2 // 3
     tiles = int(counts[code["opcode"] == Opcode.LOAD_TILES].sum())
     micro_ops = int(counts[code["opcode"] > Opcode.WAIT].sum())
     return Stage(name, micro_ops, tiles + frames + signals, signals, int(counts.sum()) * code.itemsize)

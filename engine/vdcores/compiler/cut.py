@@ -9,7 +9,7 @@ from vdcores.compiler.isa import MAX_COLUMNS, MAX_FRAME_BYTES
 from vdcores.compiler.task import Task
 from vdcores.errors import InputError
 from vdcores.graph.graph import Node
-from vdcores.graph.layout import round_up
+from vdcores.graph.layout import ceil_div, round_up
 from vdcores.graph.tensor import Role
 from vdcores.ops.base import Fusion, Region, Stream
 
@@ -56,7 +56,7 @@ def sm_shares(stages: list[Stage], sms: int) -> list[int]:
 def stream_of(node: Node, rows: int, share: int) -> Stream | None:
     """What the op streams in a task of that many rows, if `share` tasks divide its columns."""
     (most_rows, columns), unit = node.output.shape, node.op.unit
-    width = unit if node.op.one_unit_a_task else round_up(-(-columns // share), unit)
+    width = unit if node.op.one_unit_a_task else round_up(ceil_div(columns, share), unit)
     accesses = node.op.reads(node.inputs, Region(range(min(rows, most_rows)), range(min(width, columns))))
     return next((access for access in accesses if isinstance(access, Stream)), None)
 
@@ -65,7 +65,7 @@ def _streamed_bytes(stage: Stage) -> int:
     """For one row group."""
     streams = [(node, stream_of(node, len(stage.row_groups[0]), 1)) for node in stage.nodes]
     return sum(
-        stream.total_bytes * (-(-node.output.columns // node.op.unit) if node.op.one_unit_a_task else 1)
+        stream.total_bytes * (ceil_div(node.output.columns, node.op.unit) if node.op.one_unit_a_task else 1)
         for node, stream in streams
         if stream
     )
@@ -75,7 +75,7 @@ def _cut(stage: Stage, rows: range, share: int, tile_bytes: int, make: MakeTask)
     op, columns = stage.root.op, stage.root.output.columns
     reduces = op.fusion is Fusion.CONSUMER  # a few result columns stand for many input columns
     unit = op.unit if reduces or op.one_unit_a_task else math.lcm(op.unit, 8)
-    units = -(-columns // unit)
+    units = ceil_div(columns, unit)
 
     def task(first: int, stop: int) -> Task:
         return make(stage, Region(rows, range(first * unit, min(stop * unit, columns))))
@@ -86,18 +86,18 @@ def _cut(stage: Stage, rows: range, share: int, tile_bytes: int, make: MakeTask)
     streamed_bytes = _streamed_bytes(stage)
     smallest = _addressable(task(0, 1))
     if not streamed_bytes and not reduces:  # then the task's own part of the result is its tile
-        tiles = -(-len(rows) * columns * stage.root.output.dtype.itemsize // tile_bytes)
+        tiles = ceil_div(len(rows) * columns * stage.root.output.dtype.itemsize, tile_bytes)
         read = columns * max(
             tensor.shape[0] if tensor.role is Role.ACTIVATION else 1 for tensor in stage.loaded
         )
-        tasks = min(units, max(tiles, min(share, -(-read // _PLAIN_VALUES))))
+        tasks = min(units, max(tiles, min(share, ceil_div(read, _PLAIN_VALUES))))
         _refuse_too_many(stage, tasks, "use a larger granularity")
-        step = -(-units // tasks)
+        step = ceil_div(units, tasks)
         return [task(first, first + step) for first in range(0, units, step)]
     count = min(units, share)
     while count < units and (
         streamed_bytes > count * _RUN_BYTES
-        or task(0, -(-units // count)).operand_bytes > smallest.operand_bytes + _RESULT_BYTES
+        or task(0, ceil_div(units, count)).operand_bytes > smallest.operand_bytes + _RESULT_BYTES
     ):
         count = min(units, count + max(share, count // 4 // share * share))
     return [task(*cut) for cut in pairwise(units * part // count for part in range(count + 1))]

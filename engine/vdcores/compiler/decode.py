@@ -9,9 +9,10 @@ from functools import cached_property
 import numpy as np
 
 from vdcores.compiler import isa
-from vdcores.compiler.isa import ADDRESS_UNIT, Flag, Opcode, Stream
+from vdcores.compiler.isa import ADDRESS_UNIT, Flag, Opcode, Stream, flagged
 from vdcores.compiler.order import order_tasks
 from vdcores.compiler.program import Program
+from vdcores.graph.layout import ceil_div
 from vdcores.graph.tensor import Array
 
 BUFFER_SHIFT = 40  # addresses of different buffers never meet once the buffer's number is put above them
@@ -61,20 +62,20 @@ class Steps:
     @cached_property
     def frame(self) -> Array:
         """How many tasks this stream has finished in this launch before the step."""
-        last = (self.code["flags"] & Flag.LAST.value) > 0
+        last = flagged(self.code, Flag.LAST)
         before = np.cumsum(last) - last
         return before - before[self.launch_starts[self.lane, self.launch]]
 
     @cached_property
     def task_starts(self) -> Array:
         """Tasks are numbered by SM, and on each in the order in which it runs them."""
-        ends = self.sm[(self.stream == Stream.COMPUTE) & (self.code["flags"] & Flag.LAST.value > 0)]
+        ends = self.sm[(self.stream == Stream.COMPUTE) & flagged(self.code, Flag.LAST)]
         return np.searchsorted(ends, np.arange(self.program.sms + 1))
 
     @cached_property
     def task(self) -> Array:
         """The same number for the steps that share a frame. A run of tiles has that of the step it feeds."""
-        last = self.code["flags"] & Flag.LAST.value > 0
+        last = flagged(self.code, Flag.LAST)
         before = np.cumsum(last) - last
         task = self.task_starts[self.sm] + before - before[self.launch_starts[self.lane, 0]]
         loads, takers = self.tile_runs
@@ -159,7 +160,7 @@ class Steps:
         code = self.code[moves]
         first, each = self.registers[code["index"]] * code["stride"], code["segment_bytes"].astype(int)
         stop = first + self.size[moves]
-        counts = -(-stop // each) - first // each
+        counts = ceil_div(stop, each) - first // each
         at = np.repeat(np.arange(len(moves)), counts)
         segment, table = (first // each)[at] + ramp(counts), code["table"][at]
         begins = segment * each[at]

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from vdcores.compiler import compress, shared_memory, signals
-from vdcores.compiler.isa import OPERAND_WARPS, Flag, Opcode, Stream
+from vdcores.compiler.isa import OPERAND_WARPS, Flag, Opcode, Stream, flagged
 from vdcores.compiler.lines import AFTER, BODY, control, in_order
 from vdcores.compiler.micrograph import MicroGraph
 from vdcores.compiler.place import Schedule
@@ -75,7 +75,7 @@ def _set_depths(body: Array, slack: Array, settings: Settings, gpu: Gpu, sms: in
         code["tile_bytes"][runs], slack, settings, gpu, sms
     )
     if settings.in_flight is None:  # paired tiles come from L2, and nothing polls
-        code["in_flight"][runs[code["flags"][runs] & Flag.PAIRED.value > 0]] = shared_memory.MAX_SLOTS
+        code["in_flight"][runs[flagged(code, Flag.PAIRED)[runs]]] = shared_memory.MAX_SLOTS
     # A run that fills the ring is mostly loaded while it is computed, and not during a hand-over.
     code["flags"][runs[~slack & (code["bytes"][runs] > _RING_SHARE * gpu.shared_bytes)]] |= Flag.EAGER.value
 

@@ -12,6 +12,7 @@ from vdcores.compiler.fuse import Stage, levels_of
 from vdcores.compiler.shared_memory import FRAMES_SHARE, has_slack, prefetch_bytes, tiles_in_flight
 from vdcores.gpus import Gpu
 from vdcores.graph.graph import Graph, Node
+from vdcores.graph.layout import ceil_div
 from vdcores.ops.base import MAX_ROWS, Held, Region, Stream
 from vdcores.settings import Settings
 
@@ -100,7 +101,7 @@ class StepModel:
     def _stream(
         self, work: _Work, tile: int, slots: int, computed: float, loaded: float
     ) -> tuple[float, float]:
-        rates, count = self.gpu.rates, -(-work.streamed_bytes // tile)
+        rates, count = self.gpu.rates, ceil_div(work.streamed_bytes, tile)
         depth = self._depth(tile, work.slack)
         size, columns = work.streamed_bytes / count, work.node.inputs[0].columns
         tile_ns = float(work.node.op.tile_cycles(np.array(size), np.array(columns))) / rates.tile_ghz

@@ -2,15 +2,14 @@
 
 from dataclasses import dataclass
 from enum import IntEnum, IntFlag
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
+from vdcores.graph.layout import Size, ceil_div, round_up
 from vdcores.graph.tensor import Array
 from vdcores.ops import Op
 from vdcores.ops.base import COMPUTE_WARPS
-
-Size = TypeVar("Size", int, Array)
 
 OPERAND_WARPS = 6
 FEW_OPERAND_WARPS = 2  # leaves each thread 168 registers, where it would have 128
@@ -131,25 +130,31 @@ def instructions(rows: list[dict[str, Any]]) -> Array:
     return made
 
 
+def flagged(code: Array, flags: Flag) -> Array:
+    """Whether each instruction has any of these flags."""
+    return (code["flags"] & flags.value) > 0
+
+
 def run_bytes(code: Array, registers: Array) -> Array:
     return np.where(code["length"] == NO_REGISTER, code["bytes"], registers[code["length"]] * code["stride"])
 
 
 def micro_op_counts(code: Array, sizes: Array) -> Array:
     """One for each tile of a run. A compute instruction is a micro-op even when its run is empty."""
-    tiles = np.where(code["tile_bytes"] > 0, -(-sizes // np.maximum(code["tile_bytes"], 1)), 1)
+    tiles = np.where(code["tile_bytes"] > 0, ceil_div(sizes, np.maximum(code["tile_bytes"], 1)), 1)
     return np.maximum(tiles, code["opcode"] >= Opcode.COMPUTE) * (code["opcode"] > Opcode.WAIT)
 
 
 def poll_trips(code: Array) -> Array:
     """How many pieces the busiest warp of each poll takes."""
-    size, rows = code["bytes"].astype(int), code["rows"].astype(int)
-    return -(-(-(-size // code["segment_bytes"]) * -(-rows // code["in_flight"])) // code["warps"])
+    across = ceil_div(code["bytes"].astype(int), code["segment_bytes"])
+    down = ceil_div(code["rows"].astype(int), code["in_flight"])
+    return ceil_div(across * down, code["warps"])
 
 
 def frame_pitch(row_bytes: Size) -> Size:
     """Bytes between rows in a frame. The extra 64 put two sequences' `mma` operands in different banks."""
-    return (row_bytes + 127) // 128 * 128 + 64
+    return round_up(row_bytes, 128) + 64
 
 
 @dataclass(frozen=True)

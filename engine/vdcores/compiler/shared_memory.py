@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from vdcores.compiler.isa import MAX_FRAMES, OPERAND_WARPS, WARPS, Flag
+from vdcores.compiler.isa import MAX_FRAMES, OPERAND_WARPS, WARPS, Flag, flagged
 from vdcores.compiler.place import Schedule
 from vdcores.compiler.program import SharedMemory
 from vdcores.errors import InputError
@@ -50,7 +50,7 @@ def plan(schedule: Schedule, code_bytes: int, settings: Settings, gpu: Gpu) -> S
             f"buffer is {settings.buffer} bytes, but must be from {slot_bytes} (a tile) to {room}"
         )
     slots = min((settings.buffer or room) // slot_bytes, most_slots)
-    paired = bool((graph.instructions["flags"] & Flag.PAIRED.value).any())  # those are in L2 already
+    paired = bool(flagged(graph.instructions, Flag.PAIRED).any())  # those are in L2 already
     prefetched = round(prefetch_bytes(slot_bytes * (not paired), schedule.sms, settings, gpu) / slot_bytes)
     return SharedMemory(code_at, frames_at, frames, frame_bytes, slots_at, slots, slot_bytes, prefetched)
 

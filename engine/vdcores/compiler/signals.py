@@ -7,6 +7,7 @@ import numpy as np
 
 from vdcores.compiler.isa import ADDRESS_UNIT, MAX_PIECE_LOADS, POLLS, Flag, Stream
 from vdcores.compiler.micrograph import MicroGraph
+from vdcores.graph.layout import ceil_div
 from vdcores.graph.tensor import Array
 
 _WARP_BYTES = 32 * 16  # a strip: what one warp takes in with one load a lane
@@ -48,7 +49,9 @@ def assign_warps(code: Array, graph: MicroGraph) -> None:
     polls = code[tagged]
     narrow = (polls["bytes"] % 16 > 0) | (polls["offset"] * ADDRESS_UNIT % 16 > 0)
     strip = _WARP_BYTES >> narrow
-    kinds = -(-polls["bytes"].astype(int) // strip) << 16 | polls["rows"].astype(int) << 8 | polls["warps"]
+    kinds = (
+        ceil_div(polls["bytes"].astype(int), strip) << 16 | polls["rows"].astype(int) << 8 | polls["warps"]
+    )
     kinds, kind = np.unique(kinds, return_inverse=True)
     pieces = np.array([_piece(k >> 16, k >> 8 & 255, k & 255) for k in kinds.tolist()], int).reshape(-1, 2)[
         kind
@@ -62,7 +65,7 @@ def _piece(strips: int, rows: int, warps: int) -> tuple[int, int]:
 
     def cost(piece: tuple[int, int]) -> tuple[int, int, int]:
         width, height = piece
-        return -(-(-(-strips // width) * -(-rows // height)) // warps), width * height, height
+        return ceil_div(ceil_div(strips, width) * ceil_div(rows, height), warps), width * height, height
 
     sizes = range(1, MAX_PIECE_LOADS + 1)
     shapes = ((w, h) for w in sizes for h in sizes[: MAX_PIECE_LOADS // w] if h == 1 or w.bit_count() == 1)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from vdcores.compiler.decode import BUFFER_SHIFT, EXTENT, Steps, decode, overlaps
-from vdcores.compiler.isa import FRAME_UNIT, Flag, Opcode, Stream, frame_pitch
+from vdcores.compiler.isa import FRAME_UNIT, Flag, Opcode, Stream, flagged, frame_pitch
 from vdcores.compiler.program import Program
 from vdcores.errors import RunError
 from vdcores.graph.tensor import Array
@@ -53,7 +53,7 @@ def _in_bounds(steps: Steps) -> None:
 def _operands_are_ready(steps: Steps) -> None:
     """Within a frame, nothing is written twice, and what an op reads is there by then."""
     code, span = steps.code, steps.program.shared.frame_bytes
-    opens = ~np.roll(code["flags"] & Flag.MORE.value > 0, 1)
+    opens = ~np.roll(flagged(code, Flag.MORE), 1)
     loads = np.flatnonzero(opens & np.isin(code["opcode"], (Opcode.LOAD, Opcode.LOAD_TAGGED)))
     sizes = code["rows"][loads] * frame_pitch(steps.size[loads])
     written, read = [(loads, code["frame"][loads], sizes)], [(loads[:0], loads[:0], loads[:0])]
@@ -84,7 +84,7 @@ def _operands_are_ready(steps: Steps) -> None:
     )
     last[first[own]] = reader[own]
     maker = np.where(own, writes["step"][first], last[first])
-    syncs = np.cumsum(code["flags"] & Flag.SYNC.value > 0)
+    syncs = np.cumsum(flagged(code, Flag.SYNC))
     for at in np.flatnonzero(
         (steps.stream[maker] == Stream.COMPUTE) & (syncs[maker] >= syncs[reads["step"]])
     )[:1]:
@@ -119,7 +119,7 @@ def _read_after_written(steps: Steps) -> None:
 
 def _frames_match(steps: Steps) -> None:
     for flag in Flag.FIRST, Flag.LAST:
-        marked = steps.code["flags"] & flag.value > 0
+        marked = flagged(steps.code, flag)
         computes = np.flatnonzero(marked & (steps.stream == Stream.COMPUTE))
         for stream in Stream.OPERANDS, Stream.STORE:
             others = np.flatnonzero(marked & (steps.stream == stream))
@@ -129,8 +129,8 @@ def _frames_match(steps: Steps) -> None:
 def _tiles_match(steps: Steps) -> None:
     columns = [steps.size, steps.code["tile_bytes"]]
     _pair(steps, *steps.tile_runs, columns, "does not agree with the other side of the ring on its tiles")
-    gates = steps.code["flags"] & Flag.GATE.value > 0
-    last = steps.code["flags"] & Flag.LAST.value > 0
+    gates = flagged(steps.code, Flag.GATE)
+    last = flagged(steps.code, Flag.LAST)
     tiles, operands = np.flatnonzero(gates & (steps.stream == Stream.TILES)), np.flatnonzero(gates & last)
     _pair(steps, tiles, operands, [steps.task], "waits at a gate that the other flow does not come to")
 

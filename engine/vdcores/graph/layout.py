@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from types import ModuleType
+from typing import TypeVar
 
 import numpy as np
 
@@ -10,9 +11,15 @@ from vdcores.graph.tensor import Array, Tensor
 
 PIECE_ROWS = 256  # a multiple of every layout's block
 
+Size = TypeVar("Size", int, Array)
 
-def round_up(value: int, multiple: int) -> int:
-    return -(-value // multiple) * multiple
+
+def ceil_div(value: Size, divisor: Size | int) -> Size:
+    return (value + divisor - 1) // divisor
+
+
+def round_up(value: Size, multiple: int) -> Size:
+    return ceil_div(value, multiple) * multiple
 
 
 def _padded(words: Array, shape: tuple[int, ...], xp: ModuleType) -> Array:
@@ -90,7 +97,7 @@ class Fragments(Layout):
         return padded.reshape(rows // self.ROWS, self.ROWS, -1, 4, 2, 2, 2).transpose(0, 2, 1, 3, 5, 4, 6)
 
     def unpack(self, stored: Array, rows: int, columns: int) -> Array:
-        pairs = stored.view(np.uint32).reshape(-(-rows // self.ROWS), -1, self.ROWS, 4, 2, 2)
+        pairs = stored.view(np.uint32).reshape(ceil_div(rows, self.ROWS), -1, self.ROWS, 4, 2, 2)
         words = pairs.transpose(0, 2, 1, 3, 5, 4).reshape(len(pairs) * self.ROWS, -1).view(np.uint16)
         return words[:rows, :columns]
 

@@ -2,7 +2,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vdcores.graph.layout import round_up
+from vdcores.graph.layout import ceil_div, round_up
 from vdcores.graph.tensor import BF16, F32, I32, Array, Tensor
 from vdcores.ops import base
 from vdcores.ops.base import Access, Fusion, Held, Link, Op, Region, Result, Spread
@@ -27,8 +27,8 @@ class Argmax(Op):
 
     def split(self, inputs: tuple[Tensor, ...], spread: Spread) -> list[Link]:
         rows, columns = inputs[0].shape
-        chunks = round_up(-(-rows * columns // _CHUNK_VALUES), spread.sms)
-        return [(ArgmaxChunks(round_up(-(-columns // chunks), 8)), inputs), (ArgmaxMerge(), ())]
+        chunks = round_up(ceil_div(rows * columns, _CHUNK_VALUES), spread.sms)
+        return [(ArgmaxChunks(round_up(ceil_div(columns, chunks), 8)), inputs), (ArgmaxMerge(), ())]
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class ArgmaxChunks(Op):
 
     def result(self, *inputs: Tensor) -> Result:
         rows, columns = inputs[0].shape
-        return (rows, 2 * -(-columns // self.chunk)), F32
+        return (rows, 2 * ceil_div(columns, self.chunk)), F32
 
     def apply(self, *inputs: Array) -> Array:
         return self.execute(list(inputs), np.empty(0), range(0))[0]

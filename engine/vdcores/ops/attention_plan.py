@@ -9,6 +9,7 @@ from enum import IntEnum
 
 import numpy as np
 
+from vdcores.graph.layout import ceil_div
 from vdcores.graph.tensor import Array
 
 POSITIONS_A_WARP = 16
@@ -36,7 +37,7 @@ class Planner:
         rows, plan = np.arange(len(positions)), np.zeros((self.shares, len(Field)), np.int64)
         sequences, cached = (0 * rows, 0 * rows + positions[0]) if self.causal else (rows, positions)
         owner, part = self._deal(cached)
-        span = -(-cached // (np.bincount(owner) * POSITIONS_A_WARP)) * POSITIONS_A_WARP
+        span = ceil_div(cached, np.bincount(owner) * POSITIONS_A_WARP) * POSITIONS_A_WARP
         first = np.minimum(part * span[owner], cached[owner])
         apart = self.page * (self.kv_heads if pages is None else pages.shape[1])
         used = plan[: len(owner)]

@@ -3,7 +3,7 @@ from typing import Any
 
 import numpy as np
 
-from vdcores.graph.layout import FRAGMENTS, Fragments, round_up
+from vdcores.graph.layout import FRAGMENTS, Fragments, ceil_div, round_up
 from vdcores.graph.packed import PACKED
 from vdcores.graph.tensor import BF16, F32, Array, Role, Tensor
 from vdcores.ops import base
@@ -62,10 +62,10 @@ class Linear(Op):
         size = 2 * self.rows * x.columns
         if size <= _WHOLE_BYTES or self.fp32 or x in spread.recomputed:
             return [(self, inputs)]
-        wanted = min(1 << (-(-size // _PART_BYTES) - 1).bit_length(), _MOST_PARTS)
-        span = round_up(-(-x.columns // wanted), _UNIT_COLUMNS)
+        wanted = min(1 << (ceil_div(size, _PART_BYTES) - 1).bit_length(), _MOST_PARTS)
+        span = round_up(ceil_div(x.columns, wanted), _UNIT_COLUMNS)
         part = LinearParts(**replace(self, has_bias=False)._constants, span=span)
-        return [(part, (x, weight)), (SumParts(-(-x.columns // span), self.has_bias), tuple(bias))]
+        return [(part, (x, weight)), (SumParts(ceil_div(x.columns, span), self.has_bias), tuple(bias))]
 
     def reads(self, inputs: tuple[Tensor, ...], region: Region) -> list[Access]:
         x, weight, *bias = inputs
@@ -84,13 +84,13 @@ class Linear(Op):
             weight,
             self.layout,
             start=rows.start // FRAGMENTS.ROWS * whole + before,
-            size=-(-len(rows) // FRAGMENTS.ROWS) * taken,
+            size=ceil_div(len(rows), FRAGMENTS.ROWS) * taken,
             unit_bytes=self.layout.UNIT_BYTES,
             segments=Segments(taken, whole) if taken < whole else None,
         )
 
     def scratch_bytes(self, region: Region) -> int:
-        blocks = -(-len(region.columns) // FRAGMENTS.ROWS)
+        blocks = ceil_div(len(region.columns), FRAGMENTS.ROWS)
         return base.warp_sums_bytes(blocks, len(region.rows) * FRAGMENTS.ROWS)
 
     def execute(self, held: list[Array], streamed: Array, columns: range) -> list[Array]:
@@ -119,7 +119,7 @@ class LinearParts(Linear):
 
     def result(self, *inputs: Tensor) -> Result:
         x, weight = inputs
-        return (-(-x.columns // self.span) * self.rows, weight.shape[0]), BF16
+        return (ceil_div(x.columns, self.span) * self.rows, weight.shape[0]), BF16
 
     def reads(self, inputs: tuple[Tensor, ...], region: Region) -> list[Access]:
         x, weight = inputs

@@ -17,6 +17,7 @@ from vdcores.compiler.isa import (
     Flag,
     Opcode,
     Stream,
+    flagged,
     poll_trips,
 )
 from vdcores.compiler.shared_memory import sm_bandwidth
@@ -108,7 +109,7 @@ def _work(steps: Steps) -> Array:
     work["micro_ops"], work["span"] = steps.micro_ops, np.cumsum(steps.micro_ops) - steps.micro_ops
     work["bytes"] = steps.size * np.where(opcode >= Opcode.COMPUTE, 1, rows)
     for flag in Flag.FIRST, Flag.LAST, Flag.GATE, Flag.MORE, Flag.BOOST, Flag.EAGER:
-        work[str(flag.name).lower()] = code["flags"] & flag.value
+        work[str(flag.name).lower()] = flagged(code, flag)
     for name in "tile_bytes", "first_warp", "warps", "in_flight":
         work[name] = code[name]
     work["many"], work["chooser"] = rows > 1, _choosers(steps)
@@ -129,7 +130,7 @@ def _work(steps: Steps) -> Array:
 def _choosers(steps: Steps) -> Array:
     """For a routed run, the load in its task that brings the router's choice; else -1."""
     code, choosers = steps.code, np.full(len(steps), -1)
-    routed = np.flatnonzero((code["flags"] & Flag.ROUTED.value > 0) & (steps.stream == Stream.TILES))
+    routed = np.flatnonzero(flagged(code, Flag.ROUTED) & (steps.stream == Stream.TILES))
     if len(routed):
         loads = np.flatnonzero(code["opcode"] == Opcode.LOAD_TAGGED)
         keys = steps.task[loads] << 16 | code["buffer"][loads]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from vdcores.compiler.decode import BUFFER_SHIFT, Steps
-from vdcores.compiler.isa import BLANK, FRAME_UNIT, INDIRECT, Flag, Opcode, Stream, frame_pitch
+from vdcores.compiler.isa import BLANK, FRAME_UNIT, INDIRECT, Flag, Opcode, Stream, flagged, frame_pitch
 from vdcores.errors import RunError
 from vdcores.graph.tensor import Array
 
@@ -27,7 +27,7 @@ class Values:
                 self._compute(step, frame)
             else:
                 self._move(step, frame)
-            if steps.stream[step] == Stream.STORE and steps.code["flags"][step] & Flag.LAST.value:
+            if steps.stream[step] == Stream.STORE and flagged(steps.code[step], Flag.LAST):
                 frame.fill(_POISON)
 
     def _gathered(self, step: int) -> Array:
@@ -43,12 +43,12 @@ class Values:
         """Nothing that a step streams is written during it, so it can be read when it is needed."""
         steps, one = self.steps, self.steps.code[step]
         start = steps.address[step]
-        if one["flags"] & Flag.ROUTED.value:
+        if flagged(one, Flag.ROUTED):
             choice = self.memory[one["other_buffer"]][steps.other_address(step) :].view(np.int32)[
                 one["table"]
             ]
             start += (int(choice) - steps.registers[one["index"]]) * one["stride"]
-        elif one["flags"] & INDIRECT.value:
+        elif flagged(one, INDIRECT):
             return self._gathered(step)
         return self.memory[one["buffer"]][start : start + steps.size[step]]
 
@@ -80,7 +80,7 @@ class Values:
         taken = self.taken[self.steps.sm[step]]
         if routine.streams and self.steps.size[step]:
             taken.append(self._run(self.load_of[step]))
-        if one["flags"] & Flag.MORE.value:
+        if flagged(one, Flag.MORE):
             return
         operands = [_matrix(frame, *operand) for operand in routine.operands(one)]
         results, held = operands[: routine.results], operands[routine.results :]

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from vdcores.errors import InputError
+from vdcores.graph.layout import ceil_div
 from vdcores.graph.micro_ops import UNSET, Kind, MicroOpGraph
 from vdcores.graph.tensor import Array
 
@@ -45,7 +46,7 @@ class Costs:
             flop_tiles,
             flops / (FLOPS_PER_CYCLE * clock_ghz),
             duration_ns * computes,
-            np.maximum(np.maximum(-(-moved // tile_bytes), flop_tiles), 1),
+            np.maximum(np.maximum(ceil_div(moved, tile_bytes), flop_tiles), 1),
             (duration_ns > 0) | (nodes["sm"] != UNSET),
         )
 

@@ -10,6 +10,7 @@ from vdcores.compiler.dag.costs import Costs, refuse_too_many
 from vdcores.compiler.decode import ramp
 from vdcores.errors import InputError
 from vdcores.graph import topology
+from vdcores.graph.layout import ceil_div
 from vdcores.graph.micro_ops import UNSET, Compute, Kind, MicroOpGraph, Store
 from vdcores.graph.tensor import Array
 from vdcores.graph.topology import Producers
@@ -65,7 +66,7 @@ def gather(graph: MicroOpGraph, costs: Costs, sms: int, fusion: bool) -> Groups:
 
     pieces = np.ones(len(heads), int)
     wanted = np.maximum(
-        np.where(costs.held, 1, np.minimum(costs.tiles, sms)), -(-costs.loaded_bytes // _RUN_BYTES)
+        np.where(costs.held, 1, np.minimum(costs.tiles, sms)), ceil_div(costs.loaded_bytes, _RUN_BYTES)
     )
     np.maximum.at(pieces, number[group], wanted)
     refuse_too_many(pieces)

@@ -9,7 +9,7 @@ from vdcores.compiler import isa
 from vdcores.compiler.isa import Stream
 from vdcores.compiler.memory import Memory
 from vdcores.compiler.micrograph import RUN
-from vdcores.graph.layout import Layout
+from vdcores.graph.layout import Layout, ceil_div
 from vdcores.graph.tensor import BF16, Array, Role, Tensor
 
 _SCRATCH_ROW_BYTES = 128
@@ -52,5 +52,5 @@ def as_bytes(records: Array) -> Array:
 
 def scratch(memory: Memory, name: str, size: int, layout: Layout) -> int:
     """The number of a new buffer that holds `size` bytes of no meaning."""
-    shape = (-(-size // _SCRATCH_ROW_BYTES), _SCRATCH_ROW_BYTES // BF16.itemsize)
+    shape = (ceil_div(size, _SCRATCH_ROW_BYTES), _SCRATCH_ROW_BYTES // BF16.itemsize)
     return memory.place(Tensor(name, shape, BF16, Role.ACTIVATION), layout).buffer if size else 0

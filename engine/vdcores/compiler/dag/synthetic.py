@@ -9,7 +9,7 @@ from vdcores.compiler.decode import ramp
 from vdcores.compiler.isa import ADDRESS_UNIT, Opcode, Routine, Stream
 from vdcores.compiler.memory import MAX_BUFFER_BYTES, Memory
 from vdcores.errors import InputError
-from vdcores.graph.layout import ROWS
+from vdcores.graph.layout import ROWS, ceil_div, round_up
 from vdcores.graph.tensor import Array
 from vdcores.ops import Busy
 
@@ -27,7 +27,7 @@ def _loads_and_computes(groups: Groups, costs: Costs, memory: Memory, spin: int)
     node, task, size = _shares(groups, costs, costs.loaded_bytes)
     group, tiles = groups.of_task, {"bytes": size, "tile_bytes": np.minimum(costs.tile_bytes[node], size)}
     head, pieces = groups.head[group], groups.pieces[group]
-    loaded = np.bincount(task, -(-size // tiles["tile_bytes"]), len(group)).astype(int)
+    loaded = np.bincount(task, ceil_div(size, tiles["tile_bytes"]), len(group)).astype(int)
     more = np.maximum(np.ceil(groups.total(costs.flop_tiles)[group] / pieces).astype(int) - loaded, 0)
     tile_ns = np.ceil(groups.total(costs.flop_ns)[group] / pieces / np.maximum(loaded + more, 1))
     refuse_too_many(more)
@@ -47,7 +47,7 @@ def _loads_and_computes(groups: Groups, costs: Costs, memory: Memory, spin: int)
 def _stores(groups: Groups, costs: Costs, memory: Memory) -> Runs:
     """An instruction for each tile. All of a task's tiles come from the same bytes of its frame."""
     node, task, size = _shares(groups, costs, costs.stored_bytes)
-    tiles = -(-size // costs.tile_bytes[node])
+    tiles = ceil_div(size, costs.tile_bytes[node])
     refuse_too_many(tiles)
     node, task, size = (np.repeat(column, tiles) for column in (node, task, size))
     size = np.minimum(size - ramp(tiles) * costs.tile_bytes[node], costs.tile_bytes[node])
@@ -61,16 +61,16 @@ def _shares(groups: Groups, costs: Costs, amounts: Array) -> tuple[Array, Array,
     at, piece, task = groups.each_piece(groups.of_node[nodes])
     node = nodes[at]
     total, pieces, tile = amounts[node], groups.pieces[groups.of_node[node]], costs.tile_bytes[node]
-    unit = np.where(-(-total // tile) >= pieces, tile, COPY_UNIT)
+    unit = np.where(ceil_div(total, tile) >= pieces, tile, COPY_UNIT)
     first, stop = (
-        np.minimum(-(-total // unit) * edge // pieces * unit, total) for edge in (piece, piece + 1)
+        np.minimum(ceil_div(total, unit) * edge // pieces * unit, total) for edge in (piece, piece + 1)
     )
     return node[stop > first], task[stop > first], (stop - first)[stop > first]
 
 
 def _addresses(memory: Memory, name: str, sizes: Array) -> dict[str, Array | int]:
     """No two moves share a cache line."""
-    room = -(-sizes // _CACHE_LINE_BYTES) * _CACHE_LINE_BYTES
+    room = round_up(sizes, _CACHE_LINE_BYTES)
     if (total := int(room.sum())) >= MAX_BUFFER_BYTES:
         raise InputError(
             f"the synthetic {name} move {total >> 30:,} GB, and must stay under {MAX_BUFFER_BYTES >> 30} GB"

@@ -12,7 +12,7 @@ from vdcores.compiler.isa import ADDRESS_UNIT, Opcode, Stream
 from vdcores.compiler.memory import Memory
 from vdcores.compiler.micrograph import NEED, TokenCounts
 from vdcores.graph import topology
-from vdcores.graph.layout import TAGGED
+from vdcores.graph.layout import TAGGED, ceil_div
 from vdcores.graph.micro_ops import UNSET, MicroOpGraph
 from vdcores.graph.tensor import Array
 from vdcores.settings import Settings
@@ -98,7 +98,7 @@ def _needs(groups: Groups, producer: Array, consumer: Array, whole: Array) -> tu
     )
     needs["task"] = task[order]
     needs["first"] = base + np.where(whole[edge], 0, piece * theirs // ours)
-    needs["stop"] = base + np.where(whole[edge], theirs, -(-(piece + 1) * theirs // ours))
+    needs["stop"] = base + np.where(whole[edge], theirs, ceil_div((piece + 1) * theirs, ours))
     return edge, needs
 
 
