@@ -200,12 +200,8 @@ class Sequences:
             self._states[number] = replace(state, pages=(*state.pages, self._free.pop(0)))
         tokens, positions, slots = np.zeros((3, self.rows), int)
         for state in self._states.values():
-            row = state.row
-            tokens[row], positions[row], slots[row] = (
-                state.token,
-                state.length - 1,
-                self.adapters.slot(state.adapter),
-            )
+            tokens[state.row], positions[state.row] = state.token, state.length - 1
+            slots[state.row] = self.adapters.slot(state.adapter)
         indices = {"adapters": slots} if self.adapters.ranks else {}
         pages = self._table(list(self._states.values()))
         self.machine.write_all({"tokens": tokens, "positions": positions, "pages": pages, **indices})

@@ -55,13 +55,8 @@ def run_launch(work: Array, state: State, waits: Waits, rules: Record, times: Ar
 
             progressed = True
             if w.micro_ops:
-                span = w.span + me.tile
-                times[span, 0], times[span, 1], times[span, 2], times[span, 3] = (
-                    me.reached,
-                    me.turn,
-                    me.start,
-                    me.end,
-                )
+                for column, time in enumerate((me.reached, me.turn, me.start, me.end)):
+                    times[w.span + me.tile, column] = time
             if advance(state, lane, w, rules):
                 order[finished], finished, poller = step, finished + 1, state.waiter[step]
                 while poller >= 0:

@@ -67,12 +67,8 @@ _helper = numba.njit(cache=True, **_UNCOUNTED)
 
 @_helper
 def load_tile(state: State, lane: int, w: Record, rules: Record, now: float, waits: Waits) -> int:
-    me, operands, taker, sm = (
-        state.lanes[lane],
-        state.lanes[lane + _OPERANDS],
-        state.lanes[lane + _COMPUTE],
-        lane // 4,
-    )
+    me, sm = state.lanes[lane], lane // 4
+    operands, taker = state.lanes[lane + _OPERANDS], state.lanes[lane + _COMPUTE]
     gated, size = w.gate and me.tile == 0, min(w.bytes - me.tile * w.tile_bytes, w.tile_bytes)
     if gated:
         if operands.gates <= me.gates:
@@ -118,11 +114,10 @@ def load_operand(state: State, lane: int, w: Record, rules: Record, now: float, 
     for warp in range(first, first + max(w.warps, 1)):
         reached = me.turn = max(reached, warps[warp % OPERAND_WARPS])
     if me.tasks >= rules.frames:
-        if state.lanes[lane - _OPERANDS + _STORE].tasks <= me.tasks - rules.frames:
+        giver = lane - _OPERANDS + _STORE
+        if state.lanes[giver].tasks <= me.tasks - rules.frames:
             return _FRAME
-        me.turn = max(
-            reached, state.handed[lane - _OPERANDS + _STORE, me.tasks % rules.frames] + rules.signal_ns
-        )
+        me.turn = max(reached, state.handed[giver, me.tasks % rules.frames] + rules.signal_ns)
     me.start = me.end = me.turn
     if w.tagged:
         written = _poll(state, lane, me.step, waits)
@@ -132,29 +127,31 @@ def load_operand(state: State, lane: int, w: Record, rules: Record, now: float, 
     if me.start > now and w.warps:
         return LATER
     if w.tagged:
-        flying_kb, seen = 0.0, max(me.start, now)  # a load behind one that waited is timed late
-        for landed in state.landed[sm]:
-            flying_kb += (landed > seen) * rules.slot_kb
-        tiles = state.lanes[lane - _OPERANDS]
-        if tiles.step < tiles.stop and me.start - tiles.issued + tiles.lead < rules.most_lead_ns:
-            flying_kb = max(flying_kb, rules.scout_kb)
-        # The queue also counts prefetched tiles, which have left it. No more is in it than is in flight.
-        longest_ns = (flying_kb + rules.slot_kb) * 1024 / rules.pace
-        queue_ns = min(max(state.memory[0] - seen, 0), longest_ns) * rules.poll_queue_share
-        trip_ns = rules.poll_ns + flying_kb * rules.poll_ns_per_kb
-        me.end = (
-            me.start
-            + queue_ns
-            + w.trips * (trip_ns + w.many * rules.rows_ns)
-            + w.bytes / rules.poll_bytes_per_ns
-        )
+        me.end = _polled(state, lane, w, rules, now)
     elif w.warps:
         me.end = _transfer(state, sm, me.start, w.bytes, w.shared, rules, 0.0)
     for warp in range(first, first + max(w.warps, 1)):
         warps[warp % OPERAND_WARPS] = me.end + rules.signal_ns * (not w.last)
-    me.reached = me.turn if w.first and not w.micro_ops else reached if w.first else me.reached
+    if w.first:
+        me.reached = reached if w.micro_ops else me.turn
     me.gates += w.gate and w.last
     return GO
+
+
+@_helper
+def _polled(state: State, lane: int, w: Record, rules: Record, now: float) -> float:
+    """When a poll ends that starts with its words there. Its trips are slower beside the SM's tiles."""
+    start, tiles = state.lanes[lane].start, state.lanes[lane - _OPERANDS]
+    flying_kb, seen = 0.0, max(start, now)  # a load behind one that waited is timed late
+    for landed in state.landed[lane // 4]:
+        flying_kb += (landed > seen) * rules.slot_kb
+    if tiles.step < tiles.stop and start - tiles.issued + tiles.lead < rules.most_lead_ns:
+        flying_kb = max(flying_kb, rules.scout_kb)
+    # The queue also counts prefetched tiles, which have left it. No more is in it than is in flight.
+    longest_ns = (flying_kb + rules.slot_kb) * 1024 / rules.pace
+    queue_ns = min(max(state.memory[0] - seen, 0), longest_ns) * rules.poll_queue_share
+    trip_ns = rules.poll_ns + flying_kb * rules.poll_ns_per_kb + w.many * rules.rows_ns
+    return start + queue_ns + w.trips * trip_ns + w.bytes / rules.poll_bytes_per_ns
 
 
 @_helper

@@ -23,7 +23,8 @@ class SimMachine(Machine):
         order, turn = self._order, int(self.tickets[0])
         buffers = zip(self.memory, self.program.symbols.buffers, strict=True)
         sets = [stored.reshape(buffer.layout.sets, -1) for stored, buffer in buffers]
-        Values(self.steps(), [each[-turn] for each in sets], [each[turn - 1] for each in sets]).execute(order)
+        memory, spare = ([each[at % len(each)] for each in sets] for at in (turn, turn + 1))
+        Values(self.steps(), memory, spare).execute(order)
         self.tickets = 1 - self.tickets
 
     def measure(self, repeats: int | None, cold: bool) -> Timing:

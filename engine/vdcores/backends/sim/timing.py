@@ -115,10 +115,8 @@ def _work(steps: Steps) -> Array:
     work["many"], work["chooser"] = rows > 1, _choosers(steps)
     work["new"] = (steps.iteration == 0) & (steps.stream == Stream.TILES)
     work["tagged"] = np.isin(opcode, POLLS)
-    word_by_word = (opcode == Opcode.STORE_TAGGED) | (opcode == Opcode.STORE) & (
-        rows * steps.size < BULK_STORE_BYTES
-    )
-    work["trips"] = word_by_word
+    small_store = (opcode == Opcode.STORE) & (rows * steps.size < BULK_STORE_BYTES)
+    work["trips"] = small_store | (opcode == Opcode.STORE_TAGGED)
     work["trips"][work["tagged"]] = poll_trips(code[work["tagged"]])
     loads = np.flatnonzero(np.isin(opcode, (Opcode.LOAD, Opcode.LOAD_TILES)))
     work["shared"][loads] = True

@@ -16,7 +16,8 @@ class Values:
         self.steps, self.memory, self.spare = steps, memory, spare
         shared, sms = steps.program.shared, steps.program.sms
         self.frames = np.full((sms, shared.frames, shared.frame_bytes), _POISON, np.uint8)
-        self.load_of = dict(zip(*(runs.tolist() for runs in steps.tile_runs[::-1]), strict=True))
+        loads, takers = steps.tile_runs
+        self.load_of = dict(zip(takers.tolist(), loads.tolist(), strict=True))
         self.taken: list[list[Array]] = [[] for _ in range(sms)]  # tiles, by the op that each SM is running
 
     def execute(self, order: Array) -> None:
@@ -44,10 +45,8 @@ class Values:
         steps, one = self.steps, self.steps.code[step]
         start = steps.address[step]
         if flagged(one, Flag.ROUTED):
-            choice = self.memory[one["other_buffer"]][steps.other_address(step) :].view(np.int32)[
-                one["table"]
-            ]
-            start += (int(choice) - steps.registers[one["index"]]) * one["stride"]
+            picks = self.memory[one["other_buffer"]][steps.other_address(step) :].view(np.int32)
+            start += (int(picks[one["table"]]) - steps.registers[one["index"]]) * one["stride"]
         elif flagged(one, INDIRECT):
             return self._gathered(step)
         return self.memory[one["buffer"]][start : start + steps.size[step]]
@@ -87,9 +86,9 @@ class Values:
         streamed = np.concatenate(taken) if len(taken) > 1 else taken[0] if taken else np.empty(0, np.uint8)
         taken.clear()
         columns = range(one["offset"], one["offset"] + one["operand_columns"][0])
-        inputs = [x.astype(np.float32) for x in held] + [self.steps.registers[one["index"] :]] * bool(
-            one["index"]
-        )
+        inputs = [x.astype(np.float32) for x in held]
+        if one["index"]:
+            inputs.append(self.steps.registers[one["index"] :])
         values = routine.op.execute(inputs, streamed.view(np.uint16), columns)
         for result, value in zip(results, values, strict=True):
             result[...] = value[: len(result), : result.shape[1]]  # a task at an edge makes a whole unit
