@@ -14,7 +14,7 @@ from vdcores.compiler.decode import decode, ramp
 from vdcores.compiler.isa import ADDRESS_UNIT, INDIRECT, NO_REGISTER, POLLS, Flag, Opcode, Stream, flagged
 from vdcores.compiler.lines import AFTER, BODY, control
 from vdcores.compiler.micrograph import MicroGraph
-from vdcores.compiler.program import Program, Stage
+from vdcores.compiler.program import Footprint, Program
 from vdcores.errors import InputError
 from vdcores.graph.tensor import Array
 
@@ -147,26 +147,25 @@ def _repeated(program: Program, counts: Array) -> Program:
     return replace(program, code=code.tobytes(), entries=entries, notes=np.repeat(program.notes, counts))
 
 
-def stages(graph: MicroGraph, rolled: Program) -> tuple[Stage, ...]:
+def footprints(graph: MicroGraph, rolled: Program) -> tuple[Footprint, ...]:
     """The sizes at each level, counted without making the large programs."""
     code = rolled.instructions
     launched = np.repeat(np.bincount(rolled.launches["entry"]), np.ptp(rolled.entries, axis=(1, 2)))
     times = np.bincount(decode(rolled).pc, minlength=len(code)) + launched * (code["opcode"] == Opcode.END)
-    edges = _stage("edges", code, times, _pieces(code))
+    edges = _footprint("edges", code, times, _pieces(code))
     from_stores = graph.runs["stream"][graph.edges["producer"]] == Stream.STORE
-    lone = (graph.instructions["opcode"][graph.edges["consumer"]] == Opcode.WAIT) & (
-        graph.edges["times"] == 1
-    )
+    into_waits = graph.instructions["opcode"][graph.edges["consumer"]] == Opcode.WAIT
+    lone = into_waits & (graph.edges["times"] == 1)
     waits = int(graph.edges["times"][from_stores & ~lone].sum())
     size = edges.bytes + waits * isa.INSTRUCTION.itemsize
-    none = Stage("none", edges.micro_ops, graph.dependencies, edges.signals + waits, size)
-    return none, edges, _stage("loops", code, np.ones_like(times), 1)
+    none = Footprint("none", edges.micro_ops, graph.dependencies, edges.signals + waits, size)
+    return none, edges, _footprint("loops", code, np.ones_like(times), 1)
 
 
-def _stage(name: str, code: Array, times: Array, pieces: Array | int) -> Stage:
+def _footprint(name: str, code: Array, times: Array, pieces: Array | int) -> Footprint:
     """The dependencies left are the waits: for a tile, for a frame's operands or results, and polls."""
     counts, signals = times * pieces, int(times[np.isin(code["opcode"], POLLS)].sum())
     frames = int(times[flagged(code, Flag.FIRST)].sum()) * 2 // 3
     tiles = int(counts[code["opcode"] == Opcode.LOAD_TILES].sum())
     micro_ops = int(counts[code["opcode"] > Opcode.WAIT].sum())
-    return Stage(name, micro_ops, tiles + frames + signals, signals, int(counts.sum()) * code.itemsize)
+    return Footprint(name, micro_ops, tiles + frames + signals, signals, int(counts.sum()) * code.itemsize)

@@ -11,11 +11,10 @@ from vdcores.errors import InputError
 from vdcores.graph.graph import Node
 from vdcores.graph.layout import ceil_div, round_up
 from vdcores.graph.tensor import Role
-from vdcores.ops.base import Fusion, Region, Stream
+from vdcores.ops.base import MAX_STREAM_BYTES, Fusion, Region, Stream
 
 _PLAIN_VALUES = 256  # a task that streams nothing reads at least a value for each compute thread
 _RESULT_BYTES = 12 * 1024  # of operands, beyond what the smallest task of its stage needs
-_RUN_BYTES = 2**30  # that one task may stream
 
 MAX_TASKS = 100_000  # in the rolled graph
 
@@ -33,15 +32,11 @@ def cut_level(stages: list[Stage], sms: int, tile_bytes: Mapping[str, int], make
 
 def least_tasks(stages: list[Stage], sms: int) -> int:
     """No more than `cut_level` makes, and quick to count."""
-    return sum(
-        len(stage.row_groups)
-        * (
-            min(share, stage.root.output.columns // math.lcm(stage.root.op.unit, 8))
-            if _streamed_bytes(stage)
-            else 1
-        )
-        for stage, share in zip(stages, sm_shares(stages, sms), strict=True)
-    )
+    tasks = 0
+    for stage, share in zip(stages, sm_shares(stages, sms), strict=True):
+        units = stage.root.output.columns // math.lcm(stage.root.op.unit, 8)
+        tasks += len(stage.row_groups) * (min(share, units) if _streamed_bytes(stage) else 1)
+    return tasks
 
 
 def sm_shares(stages: list[Stage], sms: int) -> list[int]:
@@ -96,7 +91,7 @@ def _cut(stage: Stage, rows: range, share: int, tile_bytes: int, make: MakeTask)
         return [task(first, first + step) for first in range(0, units, step)]
     count = min(units, share)
     while count < units and (
-        streamed_bytes > count * _RUN_BYTES
+        streamed_bytes > count * MAX_STREAM_BYTES
         or task(0, ceil_div(units, count)).operand_bytes > smallest.operand_bytes + _RESULT_BYTES
     ):
         count = min(units, count + max(share, count // 4 // share * share))

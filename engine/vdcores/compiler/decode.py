@@ -62,9 +62,13 @@ class Steps:
     @cached_property
     def frame(self) -> Array:
         """How many tasks this stream has finished in this launch before the step."""
+        return self._tasks_since(self.launch_starts[self.lane, self.launch])
+
+    def _tasks_since(self, first: Array) -> Array:
+        """How many tasks end between each step's `first` and the step itself."""
         last = flagged(self.code, Flag.LAST)
         before = np.cumsum(last) - last
-        return before - before[self.launch_starts[self.lane, self.launch]]
+        return before - before[first]
 
     @cached_property
     def task_starts(self) -> Array:
@@ -75,9 +79,7 @@ class Steps:
     @cached_property
     def task(self) -> Array:
         """The same number for the steps that share a frame. A run of tiles has that of the step it feeds."""
-        last = flagged(self.code, Flag.LAST)
-        before = np.cumsum(last) - last
-        task = self.task_starts[self.sm] + before - before[self.launch_starts[self.lane, 0]]
+        task = self.task_starts[self.sm] + self._tasks_since(self.launch_starts[self.lane, 0])
         loads, takers = self.tile_runs
         task[loads] = task[takers]
         return task
@@ -85,10 +87,8 @@ class Steps:
     @cached_property
     def tile_runs(self) -> tuple[Array, Array]:
         """The steps that load runs of tiles, and those that take them: in a valid program, one for one."""
-        tiled = self.code["tile_bytes"] > 0
-        return np.flatnonzero(tiled & (self.stream == Stream.TILES)), np.flatnonzero(
-            tiled & (self.stream == Stream.COMPUTE)
-        )
+        tiled = np.flatnonzero(self.code["tile_bytes"] > 0)
+        return tiled[self.stream[tiled] == Stream.TILES], tiled[self.stream[tiled] == Stream.COMPUTE]
 
     @cached_property
     def task_order(self) -> Array:
@@ -149,12 +149,7 @@ class Steps:
         index = code["index"][step]
         further = (self.registers[(index + row) * (index > 0)] - self.registers[index]) * code["stride"][step]
         start = self.address[step] + np.where(index > 0, further, row * code["pitch"][step])
-        return (
-            step,
-            code["buffer"][step],
-            start,
-            self.size[step],
-        )
+        return step, code["buffer"][step], start, self.size[step]
 
     def _segments(self, moves: Array) -> _Pieces:
         code = self.code[moves]
@@ -185,9 +180,8 @@ class Steps:
         padded = np.append(writes, np.zeros(1, EXTENT))
         outside = np.maximum(reads["start"] - padded["start"][first], 0)
         outside += np.maximum(padded["stop"][stop - 1] - reads["stop"], 0)
-        covered = (stop > first) & (
-            written[stop] - written[first] - outside == reads["stop"] - reads["start"]
-        )
+        inside = written[stop] - written[first] - outside
+        covered = (stop > first) & (inside == reads["stop"] - reads["start"])
         starts = np.searchsorted(reads["step"], np.arange(len(self) + 1))
         return HandOvers(writes["step"].copy(), reads["step"].copy(), starts, first, stop, covered)
 
@@ -216,9 +210,8 @@ class HandOvers:
 
 def overlaps(writes: Array, reads: Array) -> tuple[Array, Array]:
     """For each read, the range of the sorted, disjoint writes that it meets."""
-    return np.searchsorted(writes["stop"], reads["start"], "right"), np.searchsorted(
-        writes["start"], reads["stop"]
-    )
+    first = np.searchsorted(writes["stop"], reads["start"], "right")
+    return first, np.searchsorted(writes["start"], reads["stop"])
 
 
 def decode(program: Program, registers: Array | None = None) -> Steps:

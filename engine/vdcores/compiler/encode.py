@@ -32,19 +32,25 @@ def encode(schedule: Schedule, settings: Settings, gpu: Gpu) -> Program:
     if settings.compression != "loops":
         lines = compress.unroll(body, graph.passes, launches, schedule.sms)
         each_its_own = np.array([(entry, 0) for entry in range(len(launches))], LAUNCH)
-        program = compress.split(
-            _with_control(schedule, [lines], each_its_own), settings.compression == "none"
-        )
-
-    code, bulk = program.instructions.copy(), shared_memory.has_bulk_copies(settings, gpu)
-    shared = shared_memory.plan(
-        schedule, int(np.ptp(program.entries, axis=-1).max()) * code.itemsize, settings, gpu
+        unrolled = _with_control(schedule, [lines], each_its_own)
+        program = compress.split(unrolled, waits=settings.compression == "none")
+    return replace(
+        _fitted(program, schedule, settings, gpu),
+        stages=compress.footprints(graph, rolled),
+        pace=shared_memory.prefetch_pace(level_bytes[main], rows[main]),
     )
+
+
+def _fitted(program: Program, schedule: Schedule, settings: Settings, gpu: Gpu) -> Program:
+    """With its shared memory divided, and no more tiles in flight than there are slots."""
+    code, bulk = program.instructions.copy(), shared_memory.has_bulk_copies(settings, gpu)
+    code_bytes = int(np.ptp(program.entries, axis=-1).max()) * code.itemsize
+    shared = shared_memory.plan(schedule, code_bytes, settings, gpu)
     loads = code["opcode"] == Opcode.LOAD_TILES
     depth = code["in_flight"][loads]
     code["in_flight"][loads] = np.minimum(depth, shared.slots)
     code["flags"][loads] |= np.uint16(Flag.BOOST) * ((depth < shared.slots) & (settings.in_flight is None))
-    resolved: dict[str, int | str | bool] = {
+    resolved = _tile_sizes(schedule.graph) | {
         "in_flight": int((code["in_flight"] * code["tile_bytes"])[loads].max(initial=0)),
         "buffer": shared.slots * shared.slot_bytes,
         "prefetch": shared.prefetched * shared.slot_bytes,
@@ -52,17 +58,13 @@ def encode(schedule: Schedule, settings: Settings, gpu: Gpu) -> Program:
         "copies": "bulk" if bulk else "cp.async",
         "sms": schedule.sms,
     }
-    resolved = _tile_sizes(graph) | resolved
-    stages = compress.stages(graph, rolled)
     return replace(
         program,
         code=code.tobytes(),
         shared=shared,
         resolved=resolved,
-        stages=stages,
         capability=gpu.capability,
         bulk_copies=bulk,
-        pace=shared_memory.prefetch_pace(level_bytes[main], rows[main]),
     )
 
 
@@ -143,16 +145,11 @@ def _body(schedule: Schedule, task_entry: Array) -> Array:
     bare, bare_stream = np.nonzero(absent)
     task, stream = np.append(graph.runs["task"], bare), np.append(graph.runs["stream"], bare_stream)
 
-    lines = control(
-        Opcode.PASS, (task_entry * schedule.sms + schedule.task_sm)[task] * len(Stream) + stream, 0, BODY
-    )
+    lane = (task_entry * schedule.sms + schedule.task_sm)[task] * len(Stream) + stream
+    lines = control(Opcode.PASS, lane, graph.tasks["block"][task], BODY)
     lines["code"]["releases"] = 2**OPERAND_WARPS - 1
     lines["code"][: len(code)], lines["label"][: len(code)] = code, graph.runs["label"]
-    lines["block"], lines["order"], lines["task"] = (
-        graph.tasks["block"][task],
-        schedule.task_order[task],
-        task,
-    )
+    lines["order"], lines["task"] = schedule.task_order[task], task
     return in_order(lines)
 
 

@@ -62,9 +62,8 @@ class StepModel:
 
     def step_ns(self, sizes: Mapping[str, int]) -> float:
         slot = max(1, *(work.tile_bytes(sizes) for work in self.works))
-        slots = (
-            max(1, self.ring_bytes // slot) + prefetch_bytes(slot, self.sms, self.settings, self.gpu) // slot
-        )
+        prefetched = prefetch_bytes(slot, self.sms, self.settings, self.gpu) // slot
+        slots = max(1, self.ring_bytes // slot) + prefetched
         computed = loaded = total = 0.0
         for passes, levels in self.blocks:
             for weight in (1, passes - 1)[:passes]:  # the first pass, then one that stands for the rest
@@ -82,16 +81,11 @@ class StepModel:
         rates = self.gpu.rates
         tile = max(work.tile_bytes(sizes) for work in stage)
         flying = tile and tile * self._depth(tile, stage[0].slack)
-        computed += (
-            rates.store_ns + rates.poll_ns + rates.poll_ns_per_kb * flying / 1024 + 3 * rates.signal_ns
-        )
-        computed += (
-            _CROWDING
-            * sum(work.streamed_bytes for work in stage)
-            * self.sms
-            / self.gpu.bytes_per_ns
-            * (not stage[0].slack)
-        )
+        queue_ns = rates.poll_ns_per_kb * flying / 1024
+        computed += rates.store_ns + rates.poll_ns + queue_ns + 3 * rates.signal_ns
+        if not stage[0].slack:
+            streamed = sum(work.streamed_bytes for work in stage)
+            computed += _CROWDING * streamed * self.sms / self.gpu.bytes_per_ns
         for work in stage:
             if work.streamed_bytes:
                 computed, loaded = self._stream(work, work.tile_bytes(sizes), slots, computed, loaded)
@@ -102,16 +96,12 @@ class StepModel:
         self, work: _Work, tile: int, slots: int, computed: float, loaded: float
     ) -> tuple[float, float]:
         rates, count = self.gpu.rates, ceil_div(work.streamed_bytes, tile)
-        depth = self._depth(tile, work.slack)
-        size, columns = work.streamed_bytes / count, work.node.inputs[0].columns
-        tile_ns = float(work.node.op.tile_cycles(np.array(size), np.array(columns))) / rates.tile_ghz
-        share_ns, trip_ns = (
-            size * self.sms / self.gpu.bytes_per_ns,
-            rates.memory_latency_ns + size / rates.sm_bytes_per_ns,
-        )
-        load_ns = sum(ns**_SHARPNESS for ns in (share_ns, rates.issue_ns, trip_ns / depth)) ** (
-            1 / _SHARPNESS
-        )
+        depth, size = self._depth(tile, work.slack), work.streamed_bytes / count
+        tile_ns = float(work.node.op.tile_cycles(np.array(size))) / rates.tile_ghz
+        share_ns = size * self.sms / self.gpu.bytes_per_ns
+        trip_ns = rates.memory_latency_ns + size / rates.sm_bytes_per_ns
+        limits_ns = share_ns, rates.issue_ns, trip_ns / depth
+        load_ns = sum(ns**_SHARPNESS for ns in limits_ns) ** (1 / _SHARPNESS)
         if self.settings.mode == "decoupled" and self.settings.flows:
             start, straggling_ns = max(loaded, computed - (slots - 1 - depth) * load_ns), share_ns
         else:
@@ -153,9 +143,8 @@ def _held_bytes(node: Node) -> int:
 def stage_ns(stage: Stage, sms: int, gpu: Gpu, tile_bytes: int) -> float:
     """`cut_ns`, unless a task's operands leave no room for the next one's."""
     size = math.prod(stage.root.output.shape) * stage.root.output.dtype.itemsize
-    frames = (
-        FRAMES_SHARE * gpu.shared_bytes / (min(size, tile_bytes) * (len(stage.loaded) + len(stage.nodes)))
-    )
+    frame_bytes = min(size, tile_bytes) * (len(stage.loaded) + len(stage.nodes))
+    frames = FRAMES_SHARE * gpu.shared_bytes / frame_bytes
     return cut_ns(size, sms, gpu, tile_bytes) * (1 + (frames < 2 and size > sms * tile_bytes))
 
 
@@ -164,15 +153,11 @@ def cut_ns(size: float, sms: int, gpu: Gpu, tile_bytes: int) -> float:
     rates, tile = gpu.rates, min(size, tile_bytes)
     each_ns = max(rates.bulk_store_ns + 2 * rates.dispatch_ns, tile / rates.sm_bytes_per_ns)
     tiles = math.ceil(size / tile / sms)
-    return (
-        rates.memory_latency_ns
-        + 3 * tile / rates.sm_bytes_per_ns
-        + max(size / gpu.bytes_per_ns, tiles * each_ns)
-    )
+    first_ns = rates.memory_latency_ns + 3 * tile / rates.sm_bytes_per_ns
+    return first_ns + max(size / gpu.bytes_per_ns, tiles * each_ns)
 
 
 def run_ns(size: int, gpu: Gpu, tile_bytes: int) -> float:
     """What tiling costs a task that streams `size` bytes: the wait for the first, and each one's dispatch."""
-    return (
-        min(size, tile_bytes) / gpu.rates.sm_bytes_per_ns + math.ceil(size / tile_bytes) * gpu.rates.issue_ns
-    )
+    first_ns = min(size, tile_bytes) / gpu.rates.sm_bytes_per_ns
+    return first_ns + math.ceil(size / tile_bytes) * gpu.rates.issue_ns

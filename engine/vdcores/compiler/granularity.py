@@ -11,7 +11,7 @@ from vdcores.errors import InputError
 from vdcores.gpus import Gpu
 from vdcores.graph.graph import Graph
 from vdcores.graph.layout import FRAGMENTS
-from vdcores.graph.micro_ops import Load, MicroOpGraph
+from vdcores.graph.micro_ops import MicroOpGraph
 from vdcores.settings import Settings
 from vdcores.validation import suggestion
 
@@ -87,10 +87,9 @@ def _operator_times(graph: MicroOpGraph, sms: int, gpu: Gpu) -> dict[str, Callab
     moved = np.zeros(len(names))
     np.maximum.at(moved, named, graph.nodes["bytes"])
     times = {names[n]: partial(cut_ns, moved[n], sms, gpu) for n in np.flatnonzero(moved > TILE_BYTES)}
-    for node, real in graph.real.items():
-        if isinstance(real, Load) and real.tiles:
-            size = len(real.part.region.rows) * FRAGMENTS.pitch(real.part.tensor)
-            times[names[named[node]]] = partial(run_ns, size, gpu)
+    for node, load in graph.tile_loads.items():
+        size = len(load.part.region.rows) * FRAGMENTS.pitch(load.part.tensor)
+        times[names[named[node]]] = partial(run_ns, size, gpu)
     return dict(times)
 
 
@@ -98,11 +97,8 @@ def _retile(tiles: Tiles, free: list[str], candidates: list[int], model: StepMod
     """All operators together first, since slots are as large as the largest tile; then one by one."""
     if not free:
         return
-    first = (
-        min(_PACKED_TILE_BYTES, candidates[-1])
-        if model.mostly_packed and not model.has_slack
-        else tiles.sizes[free[0]]
-    )
+    tight = model.mostly_packed and not model.has_slack
+    first = min(_PACKED_TILE_BYTES, candidates[-1]) if tight else tiles.sizes[free[0]]
     tiles.sizes.update(_alike(free, first, model))
     best_ns = model.step_ns(tiles.sizes)
     for name in free:

@@ -5,10 +5,8 @@ import heapq
 import numba
 import numpy as np
 
-from vdcores.compiler.task_table import Placement, TaskTable, longest_onward
+from vdcores.compiler.task_table import Needs, Placement, TaskTable, longest_onward
 from vdcores.graph.tensor import Array
-
-Needs = tuple[Array, Array, Array]
 
 
 def by_level(tasks: TaskTable) -> Placement:
@@ -22,9 +20,8 @@ def by_critical_path(tasks: TaskTable) -> Placement:
     A task has the priority of the most urgent one that waits for it.
     """
     priority = longest_onward(tasks.needs, np.zeros(len(tasks)), tasks.priority.copy())
-    listed = _by_start(
-        tasks.needs, np.lexsort((-tasks.critical_path_ns, -priority)), tasks.cost_bytes, tasks.sms
-    )
+    preferred = np.lexsort((-tasks.critical_path_ns, -priority))
+    listed = _by_start(tasks.needs, preferred, tasks.cost_bytes, tasks.sms)
     return Placement(_assign(tasks, listed), np.argsort(listed))
 
 
@@ -67,7 +64,7 @@ def _by_start(needs: Needs, preferred: Array, cost: Array, sms: int) -> Array:
     need, awaited = starts[:-1].copy(), np.zeros(count, np.int64)
     waiter, next_waiter = np.full(count, -1), np.arange(1, count + 1)  # lists of tasks, by awaited task
     next_waiter[-1] = -1
-    ready, running = [0][:0], [(0, 0)][:0]
+    ready, running = [0][:0], [(0, 0)][:0]  # empty lists whose types Numba can tell
     task, now, started = 0, 0, 0  # at first, every task is on the list of those to look at
     while True:
         while task >= 0:

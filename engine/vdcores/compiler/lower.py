@@ -47,10 +47,8 @@ def lower(graph: Graph, sms: int, tile_bytes: Mapping[str, int], settings: Setti
 
 def refuse_too_many_tasks(graph: Graph, sms: int, settings: Settings) -> None:
     """From a quick count, which may be low."""
-    if (
-        sum(least_tasks(level, sms) for levels in levels_of(graph, sms, settings) for level in levels)
-        > MAX_TASKS
-    ):
+    levels = (level for levels in levels_of(graph, sms, settings) for level in levels)
+    if sum(least_tasks(level, sms) for level in levels) > MAX_TASKS:
         raise _too_many_tasks()
 
 
@@ -58,11 +56,15 @@ def _too_many_tasks() -> InputError:
     return InputError(f"the graph makes over {MAX_TASKS} tasks; roll its layers into a repeat")
 
 
+def refuse_too_many_routines(count: int) -> None:
+    if count > MAX_ROUTINES:
+        raise InputError(f"the graph has over {MAX_ROUTINES} distinct kinds of op")
+
+
 def tasks_as_columns(graph: Graph, memory: Memory, tasks: list[tuple[int, Task]]) -> MicroGraph:
     runs = [run for _, task in tasks for run in task.runs]
     routines = _numbered([run.opcode for run in runs if isinstance(run.opcode, Routine)])
-    if len(routines) > MAX_ROUTINES:
-        raise InputError(f"the graph has over {MAX_ROUTINES} distinct kinds of op")
+    refuse_too_many_routines(len(routines))
     labels = _numbered([run.label for run in runs])
     stored = {t: place for (t, _), place in memory.places.items() if t.role is Role.ACTIVATION}
     symbols = Symbols(

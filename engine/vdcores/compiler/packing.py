@@ -59,9 +59,8 @@ def _faster(graph: Graph, able: set[Tensor], step_ns: Callable[[Graph], float]) 
     best_ns = plain_ns = step_ns(graph)
     for block in sorted(filter(size, graph.blocks), key=size, reverse=True)[:_MOST_BLOCKS]:
         tried = chosen | able.intersection(_weights(block.nodes))
-        if (ns := step_ns(_with_packed(graph, tried))) < best_ns * (
-            1 + _DOUBT if size(block) > _LARGE_BYTES else 1 - _MARGINAL
-        ):
+        allowed = 1 + _DOUBT if size(block) > _LARGE_BYTES else 1 - _MARGINAL
+        if (ns := step_ns(_with_packed(graph, tried))) < best_ns * allowed:
             chosen, best_ns = tried, ns
     return chosen, 1 - best_ns / plain_ns
 

@@ -32,7 +32,7 @@ def compile_graph(
     if sms > gpu.sms:
         raise InputError(f"sms is {sms}, but the {gpu.name} has {gpu.sms}")
     gpu = _within_budget(gpu, settings.shared_memory)
-    weights, why = "bf16", "micro-op graphs are not packed" * (settings.weights == "packed")
+    weights, why = "bf16", "micro-op graphs are not packed" if settings.weights == "packed" else ""
     if isinstance(graph, Graph):
         _check_hardware(graph, gpu)
         refuse_too_many_tasks(graph, sms, settings)

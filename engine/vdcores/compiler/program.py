@@ -39,7 +39,7 @@ class SharedMemory:
 
 
 @dataclass(frozen=True)
-class Stage:
+class Footprint:
     """What a program has to write down at one level of compression."""
 
     name: str
@@ -61,7 +61,7 @@ class Program:
     dependencies: int
     resolved: dict[str, int | str | bool]  # what each `auto` came to
     reasons: dict[str, str] = field(default_factory=dict)  # and why
-    stages: tuple[Stage, ...] = ()
+    stages: tuple[Footprint, ...] = ()  # at each level of compression
     pace: float = 1  # of prefetching, as a share of the bandwidth
     capability: int = HOPPER  # of the GPU that it is for
     bulk_copies: bool = True  # or else `cp.async`

@@ -1,4 +1,4 @@
-"""Dividing an SM's shared memory between instructions, frames and slots."""
+"""Dividing an SM's shared memory between instructions, frames and slots, and pacing the loads into those."""
 
 import numpy as np
 
@@ -91,11 +91,8 @@ def _frames(schedule: Schedule, frame_bytes: int, settings: Settings, capacity: 
     tasks = schedule.graph.tasks
     level = tasks["block"].astype(int) * (tasks["level"].max() + 1) + tasks["level"]
     independent = np.unique(level * schedule.sms + schedule.task_sm, return_counts=True)[1].max()
-    room = (
-        capacity // 4
-        if tasks["streamed_bytes"].any()
-        else min(settings.buffer or capacity, int(FRAMES_SHARE * capacity))
-    )
+    streams = tasks["streamed_bytes"].any()
+    room = capacity // 4 if streams else min(settings.buffer or capacity, int(FRAMES_SHARE * capacity))
     return int(max(1, min(independent, room // frame_bytes, MAX_FRAMES)))
 
 
@@ -117,6 +114,5 @@ def tiles_in_flight(tile_bytes: Array, slack: Array, settings: Settings, gpu: Gp
         )
     trip_ns = np.where(slack, _DEEP_TRIP_NS, _ROUND_TRIP_NS)
     auto = sm_bandwidth(gpu, sms) * trip_ns / tile_bytes + 0.3
-    return np.clip(
-        np.floor(settings.in_flight / tile_bytes + 0.5 if settings.in_flight else auto), 1, MAX_SLOTS + 1
-    )
+    tiles = settings.in_flight / tile_bytes + 0.5 if settings.in_flight else auto
+    return np.clip(np.floor(tiles), 1, MAX_SLOTS + 1)

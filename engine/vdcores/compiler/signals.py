@@ -35,27 +35,24 @@ def assign_warps(code: Array, graph: MicroGraph) -> None:
     if not len(loads):
         return
     tagged_bytes = (code["bytes"].astype(int) * code["rows"] * np.isin(code["opcode"], POLLS))[loads]
-    bounds, sizes = (
-        np.flatnonzero(np.diff(graph.runs["task"][loads], prepend=-1, append=-1)),
-        tagged_bytes.tolist(),
-    )
-    total = graph.symbols.operand_warps
+    bounds = np.flatnonzero(np.diff(graph.runs["task"][loads], prepend=-1, append=-1))
+    sizes, total = tagged_bytes.tolist(), graph.symbols.operand_warps
     shares = np.array(
         [share for a, b in pairwise(bounds.tolist()) for share in _share_warps(tuple(sizes[a:b]), total)]
     )
     code["first_warp"][loads], code["warps"][loads], code["releases"][loads] = shares.T
+    _shape_polls(code, loads[tagged_bytes > 0])
 
-    tagged = loads[tagged_bytes > 0]
+
+def _shape_polls(code: Array, tagged: Array) -> None:
+    """Sets the piece that each warp of these polls asks for at once."""
     polls = code[tagged]
     narrow = (polls["bytes"] % 16 > 0) | (polls["offset"] * ADDRESS_UNIT % 16 > 0)
     strip = _WARP_BYTES >> narrow
-    kinds = (
-        ceil_div(polls["bytes"].astype(int), strip) << 16 | polls["rows"].astype(int) << 8 | polls["warps"]
-    )
-    kinds, kind = np.unique(kinds, return_inverse=True)
-    pieces = np.array([_piece(k >> 16, k >> 8 & 255, k & 255) for k in kinds.tolist()], int).reshape(-1, 2)[
-        kind
-    ]
+    strips, rows = ceil_div(polls["bytes"].astype(int), strip), polls["rows"].astype(int)
+    kinds, kind = np.unique(strips << 16 | rows << 8 | polls["warps"], return_inverse=True)
+    best = [_piece(key >> 16, key >> 8 & 255, key & 255) for key in kinds.tolist()]
+    pieces = np.array(best, int).reshape(-1, 2)[kind]
     code["segment_bytes"][tagged], code["in_flight"][tagged] = pieces[:, 0] * strip, pieces[:, 1]
     code["flags"][tagged[narrow]] |= Flag.NARROW.value
 

@@ -120,7 +120,7 @@ class Task:
         if stream and stream.keeps:
             address = self._stream_address(stream) | {"index": self._register(stream.keeps)}
             first = replace(results[1], columns=stream.step // BF16.itemsize)
-            self._move(Stream.STORE, Opcode.STORE, node, stream.tensor, first, address)
+            self._move(Opcode.STORE, node, stream.tensor, first, address)
         return results[0]
 
     def _is_last_reader(self, node: Node) -> bool:
@@ -146,9 +146,8 @@ class Task:
         return tiles | {"flags": fields.get("flags", 0)}
 
     def _stream_address(self, stream: base.Stream) -> dict[str, int]:
-        return _address(self.memory.place(stream.tensor, stream.layout), stream.start) | {
-            "stride": stream.step
-        }
+        place = self.memory.place(stream.tensor, stream.layout)
+        return _address(place, stream.start) | {"stride": stream.step}
 
     def _walk(self, stream: base.Stream) -> dict[str, int]:
         """The fields of a run that does not lie in one known piece."""
@@ -156,9 +155,8 @@ class Task:
             sizes = {"segment_bytes": segments.size, "pitch": segments.apart}
             return sizes | {"flags": Flag.SEGMENTS, "table": self._register(segments.table)}
         if choice := stream.routed:
-            row = _region_address(
-                self.memory.place(choice.tensor), Held.row(choice.tensor, choice.region.rows.start)
-            )
+            picks = Held.rows(choice.tensor, choice.region.rows)
+            row = _region_address(self.memory.place(choice.tensor), picks)
             return {"flags": Flag.ROUTED, "table": choice.region.columns.start} | _other(row)
         if second := stream.beside:
             sizes = {"segment_bytes": stream.unit_bytes, "pitch": stream.unit_bytes + second.unit_bytes}
@@ -170,18 +168,10 @@ class Task:
         whole = Held(held.tensor, Region(*map(range, held.tensor.shape))) if place.layout is TAGGED else held
         if self.waits_for_operators and whole != held:
             nowhere = Value(0, len(whole.region.rows), held.tensor.columns, held.tensor.dtype)
-            self._move(
-                Stream.OPERANDS,
-                Opcode.WAIT,
-                reader,
-                held.tensor,
-                nowhere,
-                _region_address(place, whole),
-                whole,
-            )
+            self._move(Opcode.WAIT, reader, held.tensor, nowhere, _region_address(place, whole), whole)
         value = self._allocate(len(region.rows), len(region.columns), held.tensor.dtype)
         opcode = Opcode.LOAD_TAGGED if place.layout is TAGGED else Opcode.LOAD
-        self._move(Stream.OPERANDS, opcode, reader, held.tensor, value, _region_address(place, held), held)
+        self._move(opcode, reader, held.tensor, value, _region_address(place, held), held)
         return value
 
     def _look_up(self, node: Node, lookup: Lookup, region: Region) -> Value:
@@ -192,17 +182,16 @@ class Task:
             "index": self._register(Index(lookup.index, region.rows.start)),
             "stride": ROWS.pitch(table),
         }
-        self._move(Stream.OPERANDS, Opcode.LOAD, node, table, value, address | indirect)
+        self._move(Opcode.LOAD, node, table, value, address | indirect)
         return value
 
     def _store(self, node: Node, region: Region, value: Value) -> None:
         place, held = self.memory.place(node.output), Held(node.output, region)
         opcode = Opcode.STORE_TAGGED if place.layout is TAGGED else Opcode.STORE
-        self._move(Stream.STORE, opcode, node, node.output, value, _region_address(place, held), held)
+        self._move(opcode, node, node.output, value, _region_address(place, held), held)
 
     def _move(
         self,
-        stream: Stream,
         opcode: Opcode,
         node: Node,
         tensor: Tensor,
@@ -217,6 +206,7 @@ class Task:
             )
         size = round_up(value.row_bytes, 16 if opcode is Opcode.LOAD else 8)
         fields = address | {"rows": value.rows, "bytes": size, "frame": value.offset // FRAME_UNIT}
+        stream = Stream.STORE if opcode in (Opcode.STORE, Opcode.STORE_TAGGED) else Stream.OPERANDS
         after = value.made_by if stream is Stream.STORE else ()
         tagged = held if opcode in isa.TAGGED_MOVES else None
         label = Label(node.name, opcode.name.lower(), tensor.name)

@@ -17,6 +17,8 @@ _TASK_BYTES = 32 * 1024  # a task's hand-overs take about as long as streaming t
 _HELPERS = ("release", "signal", "await")  # labels that say nothing of what a task is for
 _KINDS = np.array(["load", "load", "compute", "store"])  # by Stream
 
+Needs = tuple[Array, Array, Array]  # as `TaskTable.needs` describes
+
 
 @dataclass(frozen=True)
 class Placement:
@@ -36,9 +38,8 @@ class TaskTable:
         self.block, self.level, self.bytes = tasks["block"], tasks["level"], tasks["streamed_bytes"]
         self.pin, self.priority = tasks["sm"], tasks["priority"]
         self.passes, self.flow = _frozen(graph.passes[self.block]), _frozen(tasks["gated"].astype(int))
-        self.work_bytes = _frozen(
-            np.maximum(self.bytes, np.ceil(tasks["busy_ns"] * SM_BYTES_PER_NS).astype(int))
-        )
+        busy_bytes = np.ceil(tasks["busy_ns"] * SM_BYTES_PER_NS).astype(int)
+        self.work_bytes = _frozen(np.maximum(self.bytes, busy_bytes))
         self.cost_bytes = _frozen(self.work_bytes + _TASK_BYTES)
 
     def __len__(self) -> int:
@@ -73,7 +74,7 @@ class TaskTable:
         return np.unique(np.repeat(first[ours], counts) + ramp(counts))
 
     @cached_property
-    def needs(self) -> tuple[Array, Array, Array]:
+    def needs(self) -> Needs:
         """Task t waits for the tasks `first[n]:stop[n]`, for each n in `starts[t]:starts[t + 1]`."""
         needs = _needs_of_edges(self._graph) if self._graph.needs is None else self._graph.needs
         starts = np.append(0, np.cumsum(np.bincount(needs["task"], minlength=len(self))))
@@ -94,7 +95,7 @@ class TaskTable:
 
 
 @numba.njit(cache=True)
-def longest_onward(needs: tuple[Array, Array, Array], steps: Array, ends: Array) -> Array:
+def longest_onward(needs: Needs, steps: Array, ends: Array) -> Array:
     """For each task, the most that a chain of consumers adds up to: their `steps`, and the last `ends`."""
     starts, first, stop = needs
     longest = ends.copy()

@@ -1,4 +1,4 @@
-"""Checks on a program's bytes, made before every launch of it."""
+"""Checks on a program's bytes, made when it is compiled."""
 
 from dataclasses import replace
 
@@ -50,14 +50,17 @@ def _in_bounds(steps: Steps) -> None:
     _refuse(steps, np.flatnonzero(code["tile_bytes"] > shared.slot_bytes), "has tiles larger than a slot")
 
 
-def _operands_are_ready(steps: Steps) -> None:
-    """Within a frame, nothing is written twice, and what an op reads is there by then."""
+def _frame_accesses(steps: Steps) -> tuple[Array, Array, Array]:
+    """The EXTENTs that loads and ops write, and that ops read, with all tasks' frames laid end to end.
+
+    Also which steps work in place. Their results are not among the writes.
+    """
     code, span = steps.code, steps.program.shared.frame_bytes
     opens = ~np.roll(flagged(code, Flag.MORE), 1)
     loads = np.flatnonzero(opens & np.isin(code["opcode"], (Opcode.LOAD, Opcode.LOAD_TAGGED)))
     sizes = code["rows"][loads] * frame_pitch(steps.size[loads])
     written, read = [(loads, code["frame"][loads], sizes)], [(loads[:0], loads[:0], loads[:0])]
-    rewrites = np.zeros(len(steps), bool)  # its result takes its first input's place
+    rewrites = np.zeros(len(steps), bool)
     for number, routine in enumerate(steps.program.symbols.routines):
         ours = np.flatnonzero(opens & (code["opcode"] == Opcode.COMPUTE + number))
         places = code["operand_frame"][ours]
@@ -74,21 +77,23 @@ def _operands_are_ready(steps: Steps) -> None:
         start = steps.task[step] * span + at * FRAME_UNIT
         return np.rec.fromarrays([step, start, start + size], dtype=EXTENT)[np.lexsort((step, start))]
 
-    writes, reads = extents(written), extents(read)
+    return extents(written), extents(read), rewrites
+
+
+def _operands_are_ready(steps: Steps) -> None:
+    """Within a frame, nothing is written twice, and what an op reads is there by then."""
+    writes, reads, rewrites = _frame_accesses(steps)
     _refuse_overlaps(steps, writes)
     first, stop = overlaps(writes, reads)
-    _refuse(steps, reads["step"][stop <= first], "reads a part of its frame that nothing writes")
     reader, last = reads["step"], writes["step"].copy()
-    own = rewrites[reader] & (
-        reads["start"] % span == code["operand_frame"][reader, 0].astype(int) * FRAME_UNIT
-    )
-    last[first[own]] = reader[own]
+    _refuse(steps, reader[stop <= first], "reads a part of its frame that nothing writes")
+    result_at = steps.code["operand_frame"][reader, 0].astype(int) * FRAME_UNIT
+    own = rewrites[reader] & (reads["start"] % steps.program.shared.frame_bytes == result_at)
+    last[first[own]] = reader[own]  # what an op rewrites, others then read from that op
     maker = np.where(own, writes["step"][first], last[first])
-    syncs = np.cumsum(flagged(code, Flag.SYNC))
-    for at in np.flatnonzero(
-        (steps.stream[maker] == Stream.COMPUTE) & (syncs[maker] >= syncs[reads["step"]])
-    )[:1]:
-        _refuse(steps, reads["step"][at:], f"does not wait for {steps.describe(maker[at])}")
+    syncs = np.cumsum(flagged(steps.code, Flag.SYNC))
+    for at in np.flatnonzero((steps.stream[maker] == Stream.COMPUTE) & (syncs[maker] >= syncs[reader]))[:1]:
+        _refuse(steps, reader[at:], f"does not wait for {steps.describe(maker[at])}")
 
 
 def _refuse_overlaps(steps: Steps, writes: Array) -> None:
@@ -129,8 +134,7 @@ def _frames_match(steps: Steps) -> None:
 def _tiles_match(steps: Steps) -> None:
     columns = [steps.size, steps.code["tile_bytes"]]
     _pair(steps, *steps.tile_runs, columns, "does not agree with the other side of the ring on its tiles")
-    gates = flagged(steps.code, Flag.GATE)
-    last = flagged(steps.code, Flag.LAST)
+    gates, last = flagged(steps.code, Flag.GATE), flagged(steps.code, Flag.LAST)
     tiles, operands = np.flatnonzero(gates & (steps.stream == Stream.TILES)), np.flatnonzero(gates & last)
     _pair(steps, tiles, operands, [steps.task], "waits at a gate that the other flow does not come to")
 

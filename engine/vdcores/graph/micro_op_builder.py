@@ -13,7 +13,7 @@ from vdcores.graph.hazards import check_hazards
 from vdcores.graph.layout import FRAGMENTS
 from vdcores.graph.micro_ops import ATTRIBUTES, UNSET, Compute, Kind, Load, MicroOpGraph, Real, Store
 from vdcores.graph.tensor import BF16, Role, Tensor
-from vdcores.ops.base import Held, Region, require, require_activations, require_role
+from vdcores.ops.base import MAX_STREAM_BYTES, Held, Region, require, require_activations, require_role
 from vdcores.validation import suggestion
 
 MAX_REAL = 10_000
@@ -95,7 +95,8 @@ class MicroOpBuilder:
         require_role(weight, Role.WEIGHT)
         require(len(weight.shape) == 2, f"'{id}' takes tiles of '{weight.name}', which must be a matrix")
         chosen = _span(id, weight, "rows", rows, weight.shape[0], ALIGNMENT)
-        require(len(chosen) * FRAGMENTS.pitch(weight) <= 2**30, f"'{id}' streams over 1 GB; take fewer rows")
+        streamed_bytes = len(chosen) * FRAGMENTS.pitch(weight)
+        require(streamed_bytes <= MAX_STREAM_BYTES, f"'{id}' streams over 1 GB; take fewer rows")
         value = replace(weight, name=id, shape=(len(chosen), weight.columns))
         load = Load(Held(weight, Region(chosen, range(weight.columns))), True, value)
         return self._add(id, load, (), options, kind=Kind.LOAD)
@@ -212,8 +213,8 @@ def _span(id: str, tensor: Tensor, axis: str, span: Span, size: int, unit: int) 
 
 def _check_tiles_taken_once(graph: MicroOpGraph) -> None:
     takers = Counter(n for real in graph.real.values() if isinstance(real, Compute) for n in real.inputs)
-    for node, real in graph.real.items():
-        if isinstance(real, Load) and real.tiles and takers[node] != 1:
+    for node in graph.tile_loads:
+        if takers[node] != 1:
             raise InputError(
                 f"the tiles of '{graph.id(node)}' go to {takers[node]} linear micro-ops, but must go to one"
             )

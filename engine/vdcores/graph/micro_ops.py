@@ -174,6 +174,10 @@ class MicroOpGraph:
         return {node: self.real[node] for node in self.order[~self.synthetic[self.order]].tolist()}
 
     @cached_property
+    def tile_loads(self) -> dict[int, Load]:
+        return {node: real for node, real in self.real.items() if isinstance(real, Load) and real.tiles}
+
+    @cached_property
     def outputs(self) -> dict[str, Tensor]:
         """Every tensor that is stored to."""
         return {s.part.tensor.name: s.part.tensor for s in self.real.values() if isinstance(s, Store)}

@@ -41,7 +41,7 @@ class AddLowRank(Op):
         start, size = region.columns.start * pitch, len(region.rows) * each.size
         return [
             Held(y, region),
-            Held(thin, Region(region.rows, range(self.rank))),
+            Held.rows(thin, region.rows),
             Stream(weight, ROWS, start, size, _UNIT_BYTES, segments=each),
         ]
 
@@ -49,5 +49,5 @@ class AddLowRank(Op):
         y, thin = held
         return [self.apply(y, thin, streamed.view(BF16).astype(np.float32), np.arange(len(y)))]
 
-    def tile_cycles(self, tile_bytes: Array, input_columns: Array) -> Array:
+    def tile_cycles(self, tile_bytes: Array) -> Array:
         return 200 + tile_bytes / 30

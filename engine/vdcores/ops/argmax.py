@@ -80,7 +80,7 @@ class ArgmaxMerge(Op):
         return np.take_along_axis(columns, values.argmax(-1, keepdims=True), -1)
 
     def reads(self, inputs: tuple[Tensor, ...], region: Region) -> list[Access]:
-        return [Held(inputs[0], Region(region.rows, range(inputs[0].columns)))]
+        return [Held.rows(inputs[0], region.rows)]
 
     def scratch_bytes(self, region: Region) -> int:
         return base.EXCHANGE_BYTES

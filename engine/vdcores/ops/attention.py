@@ -32,8 +32,9 @@ class Attention(Op):
         base.require_activations(q, k, v)
         base.require_role(cache, Role.CACHE)
         base.require_role(position, Role.INDEX)
-        (sequences, kv_heads, capacity), holder = cache.shape[:3], cache
-        for holder in paged:
+        sequences, kv_heads, capacity = cache.shape[:3]
+        holder = paged[0] if paged else cache  # of the sequences
+        if paged:
             base.require_role(holder, Role.INDEX)
             base.require(
                 len(holder.shape) == 2 and holder.limit <= cache.shape[0],
@@ -133,9 +134,8 @@ class Attend(Op):
         share, task, size = region.rows.start, region.columns.start // self.unit, self.head_dim
         (head, within), rows = divmod(task * self.heads, self.group), range(q.shape[0])
         own = rows[share % len(rows) :][:1]
-        queries = Region(
-            rows if self.shared else own, range(task * self.heads * size, q.columns)[: self.heads * size]
-        )
+        width = self.heads * size
+        queries = Region(rows if self.shared else own, range(task * width, (task + 1) * width))
         new = Region(rows if self.causal else own, range(head * size, (head + 1) * size))
         sequence, _, start, length, slot = (Index(plan, share * len(Field) + field) for field in Field)
         pitch = POSITIONS.pitch(cache)
@@ -172,7 +172,7 @@ class Attend(Op):
     def cycles(self, elements: Array) -> Array:
         return 1500 + 1.5 * np.minimum(elements, self.unit)
 
-    def tile_cycles(self, tile_bytes: Array, input_columns: Array) -> Array:
+    def tile_cycles(self, tile_bytes: Array) -> Array:
         return 300 + tile_bytes / 70
 
 

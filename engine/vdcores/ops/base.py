@@ -18,6 +18,7 @@ COMPUTE_WARPS = 8
 ROWS_BY_WARP = 4  # from this many rows on, each has a warp of its own
 MAX_ROWS = 16  # sequences
 MAX_PICKS = 255  # rows of a result that has one for each expert of each sequence
+MAX_STREAM_BYTES = 2**30  # that one task may take from one tensor
 
 # Scratch sizes of the reductions in cuda/reduce.cuh.
 EXCHANGE_BYTES = 2 * COMPUTE_WARPS * 8
@@ -47,7 +48,11 @@ class Held:
 
     @classmethod
     def row(cls, tensor: Tensor, row: int) -> "Held":
-        return cls(tensor, Region(range(row, row + 1), range(tensor.columns)))
+        return cls.rows(tensor, range(row, row + 1))
+
+    @classmethod
+    def rows(cls, tensor: Tensor, rows: range) -> "Held":
+        return cls(tensor, Region(rows, range(tensor.columns)))
 
     @classmethod
     def columns(cls, tensor: Tensor, columns: range) -> "Held":
@@ -192,13 +197,13 @@ class Op(ABC):
         return self.cycles(code["operand_columns"].max(1).astype(int) * code["rows"]) / clock_ghz
 
     def tile_ns(self, code: Array, tile_bytes: Array, clock_ghz: float) -> Array:
-        return self.tile_cycles(tile_bytes, code["operand_columns"][:, 1].astype(int)) / clock_ghz
+        return self.tile_cycles(tile_bytes) / clock_ghz
 
     def cycles(self, elements: Array) -> Array:
         """Estimated clock cycles apart from tiles, given the size of the largest operand."""
         return 190 + elements / 6
 
-    def tile_cycles(self, tile_bytes: Array, input_columns: Array) -> Array:
+    def tile_cycles(self, tile_bytes: Array) -> Array:
         return 0 * tile_bytes
 
 

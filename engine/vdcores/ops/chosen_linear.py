@@ -71,8 +71,10 @@ class ChosenLinear(Linear):
 
 @dataclass(frozen=True)
 class _LastFirst:
+    """Assumed picks. They count down, so that the verifier sees the last matrix read."""
+
     choices: int
     picks: int
 
     def __call__(self) -> Array:
-        return ~np.arange(self.picks) % self.choices
+        return (self.choices - 1 - np.arange(self.picks)) % self.choices

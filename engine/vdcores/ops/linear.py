@@ -70,7 +70,7 @@ class Linear(Op):
     def reads(self, inputs: tuple[Tensor, ...], region: Region) -> list[Access]:
         x, weight, *bias = inputs
         return [
-            Held(x, Region(region.rows, range(x.columns))),
+            Held.rows(x, region.rows),
             self._weights(weight, region.columns, range(x.columns)),
             *(Held.vector(tensor, region.columns) for tensor in bias),
         ]
@@ -101,7 +101,7 @@ class Linear(Op):
     def cycles(self, elements: Array) -> Array:
         return 600 + 0 * elements
 
-    def tile_cycles(self, tile_bytes: Array, input_columns: Array) -> Array:
+    def tile_cycles(self, tile_bytes: Array) -> Array:
         """Eight warps take a unit each at once."""
         turns = tile_bytes / self.layout.ratio / (2 * FRAGMENTS.ROWS * _UNIT_COLUMNS * base.COMPUTE_WARPS)
         return 270 + turns * (520 + 80 * self.packed + 32 * self.rows * ((self.rows > 4) + (self.rows > 8)))

@@ -49,16 +49,14 @@ class Matmul(Op):
         return [_panel(a, SHORT_PANELS, region.rows, _panel(b, TALL_PANELS, region.columns))]
 
     def execute(self, held: list[Array], streamed: Array, columns: range) -> list[Array]:
-        a, b = np.split(
-            streamed, [len(streamed) * SHORT_PANELS.rows // (SHORT_PANELS.rows + TALL_PANELS.rows)]
-        )
-        panels = SHORT_PANELS.unpack(a), TALL_PANELS.unpack(b)
+        cut = len(streamed) * SHORT_PANELS.rows // (SHORT_PANELS.rows + TALL_PANELS.rows)
+        panels = SHORT_PANELS.unpack(streamed[:cut]), TALL_PANELS.unpack(streamed[cut:])
         return [self.apply(*(panel.view(BF16).astype(np.float32) for panel in panels))]
 
     def cycles(self, elements: Array) -> Array:
         return 1000 + 0 * elements
 
-    def tile_cycles(self, tile_bytes: Array, input_columns: Array) -> Array:
+    def tile_cycles(self, tile_bytes: Array) -> Array:
         return 100 + _THROTTLED * tile_bytes * _CYCLES_A_BYTE
 
 

@@ -39,4 +39,4 @@ class Rope(Op):
 
     def reads(self, inputs: tuple[Tensor, ...], region: Region) -> list[Access]:
         x, angles = inputs
-        return [Held(x, region), Held(angles, Region(region.rows, range(self.head_dim)))]
+        return [Held(x, region), Held.rows(angles, region.rows)]

@@ -39,4 +39,4 @@ class RotateHalf(Op):
 
     def reads(self, inputs: tuple[Tensor, ...], region: Region) -> list[Access]:
         x, *factors = inputs
-        return [Held(x, region), *(Held(f, Region(region.rows, range(self.head_dim))) for f in factors)]
+        return [Held(x, region), *(Held.rows(factor, region.rows) for factor in factors)]

@@ -41,7 +41,7 @@ class TopK(Op):
         return self.k
 
     def reads(self, inputs: tuple[Tensor, ...], region: Region) -> list[Access]:
-        return [Held(inputs[0], Region(region.rows, range(inputs[0].columns)))]
+        return [Held.rows(inputs[0], region.rows)]
 
     def cycles(self, elements: Array) -> Array:
         return 200 + 20 * elements

@@ -9,7 +9,7 @@ from vdcores.ops.base import Fusion, Op, Region, Result
 
 @dataclass(frozen=True)
 class Softmax(Op):
-    """Over each row, and each row is a task."""
+    """Over each row. One task takes them all."""
 
     mnemonic = "softmax"
     fusion = Fusion.ALONE

@@ -11,11 +11,10 @@ from vdcores.compiler.decode import ramp
 from vdcores.errors import InputError
 from vdcores.graph import topology
 from vdcores.graph.layout import ceil_div
-from vdcores.graph.micro_ops import UNSET, Compute, Kind, MicroOpGraph, Store
+from vdcores.graph.micro_ops import UNSET, Compute, Kind, Load, MicroOpGraph
 from vdcores.graph.tensor import Array
 from vdcores.graph.topology import Producers
-
-_RUN_BYTES = 2**30  # that one task may stream for one node
+from vdcores.ops.base import MAX_STREAM_BYTES
 
 
 @dataclass(frozen=True)
@@ -65,9 +64,8 @@ def gather(graph: MicroOpGraph, costs: Costs, sms: int, fusion: bool) -> Groups:
     number[order] = np.arange(len(order))
 
     pieces = np.ones(len(heads), int)
-    wanted = np.maximum(
-        np.where(costs.held, 1, np.minimum(costs.tiles, sms)), ceil_div(costs.loaded_bytes, _RUN_BYTES)
-    )
+    spread = np.where(costs.held, 1, np.minimum(costs.tiles, sms))
+    wanted = np.maximum(spread, ceil_div(costs.loaded_bytes, MAX_STREAM_BYTES))
     np.maximum.at(pieces, number[group], wanted)
     refuse_too_many(pieces)
     return Groups(number[group], heads[order], pieces, level[order])
@@ -94,11 +92,11 @@ def _fused_heads(graph: MicroOpGraph, costs: Costs) -> Array:
 def _real_tasks(graph: MicroOpGraph) -> list[list[int]]:
     """Values pass through shared memory, so real micro-ops that share one share a task."""
     network = nx.Graph()
+    network.add_nodes_from(graph.real)
     for node, real in graph.real.items():
-        givers = (
-            real.inputs if isinstance(real, Compute) else [real.source if isinstance(real, Store) else node]
-        )
-        network.add_edges_from((giver, node) for giver in givers)
+        if not isinstance(real, Load):
+            givers = real.inputs if isinstance(real, Compute) else [real.source]
+            network.add_edges_from((giver, node) for giver in givers)
     return [list(members) for members in nx.connected_components(network)]
 
 

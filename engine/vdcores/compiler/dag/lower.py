@@ -13,7 +13,7 @@ from vdcores.compiler.dag.runs import Part, Runs, as_bytes
 from vdcores.compiler.dag.synthetic import ROUTINES, lower_synthetic
 from vdcores.compiler.dag.tokens import lower_tokens
 from vdcores.compiler.isa import Opcode, Stream, frame_pitch
-from vdcores.compiler.lower import MAX_ROUTINES
+from vdcores.compiler.lower import refuse_too_many_routines
 from vdcores.compiler.memory import Memory
 from vdcores.compiler.micrograph import EDGE, NEED, RUN, TASK, MicroGraph
 from vdcores.errors import InputError
@@ -32,13 +32,11 @@ def lower_dag(
     names, named = graph.labels
     costs = Costs.of(graph, np.array([tile_bytes[name] for name in names])[named], gpu.clock_ghz)
     groups, data = gather(graph, costs, sms, settings.fusion), data_edges(graph)
-    memory = Memory(
-        Graph((), {}), {real.part.tensor for real in graph.real.values() if isinstance(real, Load)}
-    )
+    loaded = {real.part.tensor for real in graph.real.values() if isinstance(real, Load)}
+    memory = Memory(Graph((), {}), loaded)
     real, real_groups = lower_real(graph, groups, memory, tile_bytes, gpu.shared_bytes)
     routines = real.symbols.routines + ROUTINES * bool(graph.synthetic.any())
-    if len(routines) > MAX_ROUTINES:
-        raise InputError(f"the graph has over {MAX_ROUTINES} distinct kinds of op")
+    refuse_too_many_routines(len(routines))
     synthetic = lower_synthetic(groups, costs, memory, Opcode.COMPUTE + len(real.symbols.routines))
     tokens = lower_tokens(graph, groups, data, memory, settings)
 
@@ -108,7 +106,7 @@ def _tasks(graph: MicroOpGraph, groups: Groups, costs: Costs, runs: Array, code:
     np.maximum.at(tasks["frame_bytes"], runs["task"][stores], frame_pitch(code["bytes"][stores]).astype("i4"))
 
     streams = costs.loaded_bytes > 0
-    streams[[node for node, real in graph.real.items() if isinstance(real, Load) and real.tiles]] = True
+    streams[list(graph.tile_loads)] = True
     held_back = (np.diff(graph.producers.starts) > 0) | (nodes["flow"] == 1)
     tasks["gated"] = groups.largest(streams & held_back)[group]
     return tasks

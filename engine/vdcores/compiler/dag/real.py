@@ -19,6 +19,8 @@ from vdcores.graph.tensor import Array, Tensor
 from vdcores.ops import Copy
 from vdcores.ops.base import Held
 
+_STAGES = (Stream.OPERANDS, Stream.TILES, Stream.COMPUTE, Stream.STORE)  # the order within a task
+
 
 @dataclass
 class _WrittenTask(Task):
@@ -40,7 +42,7 @@ class _WrittenTask(Task):
 
     def _add_compute(self, graph: MicroOpGraph, real: Compute, name: str) -> None:
         """A linear brings its tiles along. They keep the operator and granularity of their own node."""
-        tiles = [graph.operator(giver) for giver in real.inputs if _stream(graph.real[giver]) is Stream.TILES]
+        tiles = [graph.operator(giver) for giver in real.inputs if giver in graph.tile_loads]
         sizes = self.tile_bytes
         self.tile_bytes = {name: sizes[tiles[0]]} if tiles else sizes
         self.made[real.value] = self._compute(replace(real.node, name=name), real.region)
@@ -103,6 +105,3 @@ def _stream(real: Real) -> Stream:
 def _mover(name: str, tensor: Tensor) -> Node:
     """A Task labels a move with a node's name, and stores to its output."""
     return Node(name, Copy(), (), tensor)
-
-
-_STAGES = (Stream.OPERANDS, Stream.TILES, Stream.COMPUTE, Stream.STORE)

@@ -41,20 +41,15 @@ def lower_tokens(
     first, count = token[needs["first"]], (needs["stop"] - needs["first"]).astype(int)
     if settings.compression == "none":
         refuse_too_many(count)
-        kept, task, first = (
-            count.sum(),
-            np.repeat(needs["task"], count),
-            np.repeat(first, count) + ramp(count),
-        )
+        kept = count.sum()
+        task, first = np.repeat(needs["task"], count), np.repeat(first, count) + ramp(count)
         sizes = np.ones_like(first)
     else:
         implied = topology.implied_edges(topology.Producers.of(len(groups), producer, consumer), whole)
         implied |= (groups.level[producer] < groups.level[consumer]) & (settings.mode == "kernels")
         stays = ~implied[edge]
-        kept, (task, first, sizes) = (
-            count[stays].sum(),
-            _merged(needs["task"][stays], first[stays], count[stays]),
-        )
+        kept = count[stays].sum()
+        task, first, sizes = _merged(needs["task"][stays], first[stays], count[stays])
 
     signaller, head = np.flatnonzero(signals), groups.head[groups.of_task]
     buffer = scratch(memory, "tokens", max(len(signaller), 1) * TOKEN_BYTES, TAGGED)
@@ -91,11 +86,8 @@ def _needs(groups: Groups, producer: Array, consumer: Array, whole: Array) -> tu
     edge, piece, task = groups.each_piece(consumer)
     order = np.argsort(task, kind="stable")
     edge, piece, needs = edge[order], piece[order], np.zeros(len(task), NEED)
-    theirs, ours, base = (
-        groups.pieces[producer[edge]],
-        groups.pieces[consumer[edge]],
-        groups.first_task[producer[edge]],
-    )
+    theirs, ours = groups.pieces[producer[edge]], groups.pieces[consumer[edge]]
+    base = groups.first_task[producer[edge]]
     needs["task"] = task[order]
     needs["first"] = base + np.where(whole[edge], 0, piece * theirs // ours)
     needs["stop"] = base + np.where(whole[edge], theirs, ceil_div((piece + 1) * theirs, ours))
