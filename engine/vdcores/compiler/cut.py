@@ -5,17 +5,16 @@ from collections.abc import Callable, Mapping
 from itertools import pairwise
 
 from vdcores.compiler.fuse import Stage
-from vdcores.compiler.isa import MAX_COLUMNS
+from vdcores.compiler.isa import MAX_COLUMNS, MAX_FRAME_BYTES
 from vdcores.compiler.task import Task
 from vdcores.errors import InputError
 from vdcores.graph.graph import Node
-from vdcores.graph.layout import round_up
+from vdcores.graph.layout import ceil_div, round_up
 from vdcores.graph.tensor import Role
-from vdcores.ops.base import Fusion, Region, Stream
+from vdcores.ops.base import MAX_STREAM_BYTES, Fusion, Region, Stream
 
 _PLAIN_VALUES = 256  # a task that streams nothing reads at least a value for each compute thread
 _RESULT_BYTES = 12 * 1024  # of operands, beyond what the smallest task of its stage needs
-_RUN_BYTES = 2**30  # that one task may stream
 
 MAX_TASKS = 100_000  # in the rolled graph
 
@@ -24,7 +23,7 @@ MakeTask = Callable[[Stage, Region], Task]
 
 def cut_level(stages: list[Stage], sms: int, tile_bytes: Mapping[str, int], make: MakeTask) -> list[Task]:
     return [
-        task
+        _addressable(task)
         for stage, share in zip(stages, sm_shares(stages, sms), strict=True)
         for rows in stage.row_groups
         for task in _cut(stage, rows, share, tile_bytes[stage.root.name], make)
@@ -33,15 +32,11 @@ def cut_level(stages: list[Stage], sms: int, tile_bytes: Mapping[str, int], make
 
 def least_tasks(stages: list[Stage], sms: int) -> int:
     """No more than `cut_level` makes, and quick to count."""
-    return sum(
-        len(stage.row_groups)
-        * (
-            min(share, stage.root.output.columns // math.lcm(stage.root.op.unit, 8))
-            if _streamed_bytes(stage)
-            else 1
-        )
-        for stage, share in zip(stages, sm_shares(stages, sms), strict=True)
-    )
+    tasks = 0
+    for stage, share in zip(stages, sm_shares(stages, sms), strict=True):
+        units = stage.root.output.columns // math.lcm(stage.root.op.unit, 8)
+        tasks += len(stage.row_groups) * (min(share, units) if _streamed_bytes(stage) else 1)
+    return tasks
 
 
 def sm_shares(stages: list[Stage], sms: int) -> list[int]:
@@ -56,7 +51,7 @@ def sm_shares(stages: list[Stage], sms: int) -> list[int]:
 def stream_of(node: Node, rows: int, share: int) -> Stream | None:
     """What the op streams in a task of that many rows, if `share` tasks divide its columns."""
     (most_rows, columns), unit = node.output.shape, node.op.unit
-    width = unit if node.op.one_unit_a_task else round_up(-(-columns // share), unit)
+    width = unit if node.op.one_unit_a_task else round_up(ceil_div(columns, share), unit)
     accesses = node.op.reads(node.inputs, Region(range(min(rows, most_rows)), range(min(width, columns))))
     return next((access for access in accesses if isinstance(access, Stream)), None)
 
@@ -65,7 +60,7 @@ def _streamed_bytes(stage: Stage) -> int:
     """For one row group."""
     streams = [(node, stream_of(node, len(stage.row_groups[0]), 1)) for node in stage.nodes]
     return sum(
-        stream.total_bytes * (-(-node.output.columns // node.op.unit) if node.op.one_unit_a_task else 1)
+        stream.total_bytes * (ceil_div(node.output.columns, node.op.unit) if node.op.one_unit_a_task else 1)
         for node, stream in streams
         if stream
     )
@@ -75,7 +70,7 @@ def _cut(stage: Stage, rows: range, share: int, tile_bytes: int, make: MakeTask)
     op, columns = stage.root.op, stage.root.output.columns
     reduces = op.fusion is Fusion.CONSUMER  # a few result columns stand for many input columns
     unit = op.unit if reduces or op.one_unit_a_task else math.lcm(op.unit, 8)
-    units = -(-columns // unit)
+    units = ceil_div(columns, unit)
 
     def task(first: int, stop: int) -> Task:
         return make(stage, Region(rows, range(first * unit, min(stop * unit, columns))))
@@ -84,27 +79,36 @@ def _cut(stage: Stage, rows: range, share: int, tile_bytes: int, make: MakeTask)
         _refuse_too_many(stage, units * len(stage.row_groups), "use smaller sizes")
         return [task(first, first + 1) for first in range(units)]
     streamed_bytes = _streamed_bytes(stage)
-    smallest = task(0, 1)
-    if smallest.widest > MAX_COLUMNS:
-        raise InputError(
-            f"'{stage.root.name}' reads rows of {smallest.widest} columns; the limit is {MAX_COLUMNS}"
-        )
+    smallest = _addressable(task(0, 1))
     if not streamed_bytes and not reduces:  # then the task's own part of the result is its tile
-        tiles = -(-len(rows) * columns * stage.root.output.dtype.itemsize // tile_bytes)
+        tiles = ceil_div(len(rows) * columns * stage.root.output.dtype.itemsize, tile_bytes)
         read = columns * max(
             tensor.shape[0] if tensor.role is Role.ACTIVATION else 1 for tensor in stage.loaded
         )
-        tasks = min(units, max(tiles, min(share, -(-read // _PLAIN_VALUES))))
+        tasks = min(units, max(tiles, min(share, ceil_div(read, _PLAIN_VALUES))))
         _refuse_too_many(stage, tasks, "use a larger granularity")
-        step = -(-units // tasks)
+        step = ceil_div(units, tasks)
         return [task(first, first + step) for first in range(0, units, step)]
     count = min(units, share)
     while count < units and (
-        streamed_bytes > count * _RUN_BYTES
-        or task(0, -(-units // count)).operand_bytes > smallest.operand_bytes + _RESULT_BYTES
+        streamed_bytes > count * MAX_STREAM_BYTES
+        or task(0, ceil_div(units, count)).operand_bytes > smallest.operand_bytes + _RESULT_BYTES
     ):
         count = min(units, count + max(share, count // 4 // share * share))
     return [task(*cut) for cut in pairwise(units * part // count for part in range(count + 1))]
+
+
+def _addressable(task: Task) -> Task:
+    """Whether it also fits the GPU's shared memory shows later, when that is divided."""
+    name = task.stage.root.name
+    if task.widest > MAX_COLUMNS:
+        raise InputError(f"'{name}' reads rows of {task.widest} columns; the limit is {MAX_COLUMNS}")
+    if task.frame_bytes >= MAX_FRAME_BYTES:
+        raise InputError(
+            f"'{name}' holds {task.frame_bytes // 1024} KB of operands, which is too much for shared memory; "
+            "use a smaller batch or shorter rows"
+        )
+    return task
 
 
 def _refuse_too_many(stage: Stage, tasks: int, mend: str) -> None:

@@ -1,8 +1,8 @@
-"""Dividing an SM's shared memory between instructions, frames and slots."""
+"""Dividing an SM's shared memory between instructions, frames and slots, and pacing the loads into those."""
 
 import numpy as np
 
-from vdcores.compiler.isa import MAX_FRAMES, OPERAND_WARPS, WARPS, Flag
+from vdcores.compiler.isa import MAX_FRAMES, OPERAND_WARPS, WARPS, Flag, flagged
 from vdcores.compiler.place import Schedule
 from vdcores.compiler.program import SharedMemory
 from vdcores.errors import InputError
@@ -38,17 +38,19 @@ def plan(schedule: Schedule, code_bytes: int, settings: Settings, gpu: Gpu) -> S
     if room < slot_bytes:
         task = graph.tasks["frame_bytes"].argmax()
         name = graph.symbols.labels[graph.runs["label"][graph.runs["task"] == task][-1]].operator
+        fault = (
+            f"leaves no room for a tile of {slot_bytes // 1024} KB in" if tiles.any() else "is too much for"
+        )
         raise InputError(
-            f"'{name}' holds {frame_bytes // 1024} KB of operands, which leaves no room for a tile of "
-            f"{slot_bytes // 1024} KB in {capacity // 1024} KB of shared memory; use a smaller batch or "
-            "granularity, or fusion=false"
+            f"'{name}' holds {frame_bytes // 1024} KB of operands, which {fault} {capacity // 1024} KB of "
+            "shared memory; use a smaller batch or granularity, or fusion=false"
         )
     if settings.buffer is not None and not slot_bytes <= settings.buffer <= room:
         raise InputError(
             f"buffer is {settings.buffer} bytes, but must be from {slot_bytes} (a tile) to {room}"
         )
     slots = min((settings.buffer or room) // slot_bytes, most_slots)
-    paired = bool((graph.instructions["flags"] & Flag.PAIRED.value).any())  # those are in L2 already
+    paired = bool(flagged(graph.instructions, Flag.PAIRED).any())  # those are in L2 already
     prefetched = round(prefetch_bytes(slot_bytes * (not paired), schedule.sms, settings, gpu) / slot_bytes)
     return SharedMemory(code_at, frames_at, frames, frame_bytes, slots_at, slots, slot_bytes, prefetched)
 
@@ -89,11 +91,8 @@ def _frames(schedule: Schedule, frame_bytes: int, settings: Settings, capacity: 
     tasks = schedule.graph.tasks
     level = tasks["block"].astype(int) * (tasks["level"].max() + 1) + tasks["level"]
     independent = np.unique(level * schedule.sms + schedule.task_sm, return_counts=True)[1].max()
-    room = (
-        capacity // 4
-        if tasks["streamed_bytes"].any()
-        else min(settings.buffer or capacity, int(FRAMES_SHARE * capacity))
-    )
+    streams = tasks["streamed_bytes"].any()
+    room = capacity // 4 if streams else min(settings.buffer or capacity, int(FRAMES_SHARE * capacity))
     return int(max(1, min(independent, room // frame_bytes, MAX_FRAMES)))
 
 
@@ -115,6 +114,5 @@ def tiles_in_flight(tile_bytes: Array, slack: Array, settings: Settings, gpu: Gp
         )
     trip_ns = np.where(slack, _DEEP_TRIP_NS, _ROUND_TRIP_NS)
     auto = sm_bandwidth(gpu, sms) * trip_ns / tile_bytes + 0.3
-    return np.clip(
-        np.floor(settings.in_flight / tile_bytes + 0.5 if settings.in_flight else auto), 1, MAX_SLOTS + 1
-    )
+    tiles = settings.in_flight / tile_bytes + 0.5 if settings.in_flight else auto
+    return np.clip(np.floor(tiles), 1, MAX_SLOTS + 1)

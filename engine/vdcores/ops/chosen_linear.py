@@ -30,6 +30,8 @@ class ChosenLinear(Linear):
             chooser.dtype == I32 and 0 < chooser.limit <= self.choices,
             f"'{chooser.name}' must be an index or a top_k with values below {self.choices}",
         )
+        if chooser.role is Role.INDEX:
+            base.require_shape(chooser, chooser.shape[0])
         picks = int(np.prod(chooser.shape))
         base.require_activations(x, most_rows=picks)
         base.require_shape(x, picks if x.shape[0] == picks else chooser.shape[0], weight.columns)
@@ -69,8 +71,10 @@ class ChosenLinear(Linear):
 
 @dataclass(frozen=True)
 class _LastFirst:
+    """Assumed picks. They count down, so that the verifier sees the last matrix read."""
+
     choices: int
     picks: int
 
     def __call__(self) -> Array:
-        return ~np.arange(self.picks) % self.choices
+        return (self.choices - 1 - np.arange(self.picks)) % self.choices

@@ -3,7 +3,7 @@
 import numpy as np
 
 from vdcores.compiler.decode import BUFFER_SHIFT, Steps
-from vdcores.compiler.isa import BLANK, FRAME_UNIT, INDIRECT, Flag, Opcode, Stream, frame_pitch
+from vdcores.compiler.isa import BLANK, FRAME_UNIT, INDIRECT, Flag, Opcode, Stream, flagged, frame_pitch
 from vdcores.errors import RunError
 from vdcores.graph.tensor import Array
 
@@ -16,7 +16,8 @@ class Values:
         self.steps, self.memory, self.spare = steps, memory, spare
         shared, sms = steps.program.shared, steps.program.sms
         self.frames = np.full((sms, shared.frames, shared.frame_bytes), _POISON, np.uint8)
-        self.load_of = dict(zip(*(runs.tolist() for runs in steps.tile_runs[::-1]), strict=True))
+        loads, takers = steps.tile_runs
+        self.load_of = dict(zip(takers.tolist(), loads.tolist(), strict=True))
         self.taken: list[list[Array]] = [[] for _ in range(sms)]  # tiles, by the op that each SM is running
 
     def execute(self, order: Array) -> None:
@@ -27,7 +28,7 @@ class Values:
                 self._compute(step, frame)
             else:
                 self._move(step, frame)
-            if steps.stream[step] == Stream.STORE and steps.code["flags"][step] & Flag.LAST.value:
+            if steps.stream[step] == Stream.STORE and flagged(steps.code[step], Flag.LAST):
                 frame.fill(_POISON)
 
     def _gathered(self, step: int) -> Array:
@@ -43,12 +44,10 @@ class Values:
         """Nothing that a step streams is written during it, so it can be read when it is needed."""
         steps, one = self.steps, self.steps.code[step]
         start = steps.address[step]
-        if one["flags"] & Flag.ROUTED.value:
-            choice = self.memory[one["other_buffer"]][steps.other_address(step) :].view(np.int32)[
-                one["table"]
-            ]
-            start += (int(choice) - steps.registers[one["index"]]) * one["stride"]
-        elif one["flags"] & INDIRECT.value:
+        if flagged(one, Flag.ROUTED):
+            picks = self.memory[one["other_buffer"]][steps.other_address(step) :].view(np.int32)
+            start += (int(picks[one["table"]]) - steps.registers[one["index"]]) * one["stride"]
+        elif flagged(one, INDIRECT):
             return self._gathered(step)
         return self.memory[one["buffer"]][start : start + steps.size[step]]
 
@@ -80,16 +79,16 @@ class Values:
         taken = self.taken[self.steps.sm[step]]
         if routine.streams and self.steps.size[step]:
             taken.append(self._run(self.load_of[step]))
-        if one["flags"] & Flag.MORE.value:
+        if flagged(one, Flag.MORE):
             return
         operands = [_matrix(frame, *operand) for operand in routine.operands(one)]
         results, held = operands[: routine.results], operands[routine.results :]
         streamed = np.concatenate(taken) if len(taken) > 1 else taken[0] if taken else np.empty(0, np.uint8)
         taken.clear()
         columns = range(one["offset"], one["offset"] + one["operand_columns"][0])
-        inputs = [x.astype(np.float32) for x in held] + [self.steps.registers[one["index"] :]] * bool(
-            one["index"]
-        )
+        inputs = [x.astype(np.float32) for x in held]
+        if one["index"]:
+            inputs.append(self.steps.registers[one["index"] :])
         values = routine.op.execute(inputs, streamed.view(np.uint16), columns)
         for result, value in zip(results, values, strict=True):
             result[...] = value[: len(result), : result.shape[1]]  # a task at an edge makes a whole unit
