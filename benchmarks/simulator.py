@@ -10,11 +10,12 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.common import print_table, save, scenario_with
-from vdcores import runner
+from vdcores.backends.cuda.device import describe
+from vdcores.compiler.pipeline import compile_graph
 from vdcores.backends.sim.timing import predict
 from vdcores.compiler.decode import decode
 from vdcores.formats.load import builtin_names
-from vdcores.gpus import H100
+from vdcores.gpus import Gpu
 
 # Each built-in scenario runs as it is, and with the next four of these.
 CHANGES = (
@@ -32,16 +33,17 @@ CHANGES = (
 )
 
 
-def simulated_us(name: str, change: str) -> float:
-    return predict(decode(runner.check(scenario_with(name, change))), H100).latency_us
+def simulated_us(name: str, change: str, gpu: Gpu) -> float:
+    scenario = scenario_with(name, change)
+    return predict(decode(compile_graph(scenario.graph(), scenario.settings, gpu)), gpu).latency_us
 
 
-def misses(measured: dict[str, dict[str, float]]) -> dict[tuple[str, str], float]:
+def misses(measured: dict[str, dict[str, float]], gpu: Gpu) -> dict[tuple[str, str], float]:
     """Simulated over measured latency, less 1."""
     return {
-        (n, c): simulated_us(n, c) / latency - 1
-        for n, times in measured.items()
-        for c, latency in times.items()
+        (name, change): simulated_us(name, change, gpu) / latency - 1
+        for name, times in measured.items()
+        for change, latency in times.items()
     }
 
 
@@ -53,7 +55,7 @@ def main() -> None:
     arguments, changes = parser.parse_args(), cycle(CHANGES)
     measured = {name: latencies_us(name, ["", *islice(changes, 4)]) for name in builtin_names()}
     save(measured, arguments.out)
-    missed = misses(measured)
+    missed = misses(measured, describe(0))
     rows = [[name, change, measured[name][change], f"{miss:+.1%}"] for (name, change), miss in missed.items()]
     print_table(["scenario", "setting", "measured µs", "simulated"], rows)
     sizes = np.abs(list(missed.values()))

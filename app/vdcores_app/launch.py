@@ -5,6 +5,8 @@ import os
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
+from vdcores.paths import user_path
+
 _VARIABLE = "VDCORES_LAUNCH"
 RUN_SUFFIX = ".vdrun"
 
@@ -30,14 +32,14 @@ class Launch:
         """By name: `models` itself or the folders in it, where they hold that file."""
         if self.models is None:
             return {}
-        root = Path(os.path.expanduser(self.models)).absolute()
+        root = user_path(self.models).absolute()
         configs = [*root.glob(file), *sorted(root.glob(f"*/{file}"))]
         return {config.parent.name: config.parent for config in configs}
 
     def readable_folders(self) -> list[Path]:
         """The only ones that the page takes weights from."""
         adapters = [value for key, value in self.overrides.items() if key.startswith("adapter.")]
-        named = [Path(os.path.expanduser(name)) for name in (self.file, *adapters) if name]
+        named = [user_path(name) for name in (self.file, *adapters) if name]
         return [
             *filter(os.path.isdir, named),
             *self.model_folders().values(),

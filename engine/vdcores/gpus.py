@@ -6,6 +6,7 @@ from typing import Annotated
 from pydantic import Field, PositiveFloat, PositiveInt, ValidationError
 
 from vdcores.errors import InputError
+from vdcores.paths import user_path
 from vdcores.validation import Record, suggestion
 
 AMPERE, HOPPER = 80, 90  # compute capabilities: the first with `cp.async`, and with a copy engine
@@ -83,7 +84,7 @@ H100 = PROFILES["h100"]
 def profile(name: str) -> Gpu:
     """A shipped profile by its name, or a file from `vdcores calibrate`."""
     if name.lower().endswith(".json"):
-        return load_profile(Path(name).expanduser())
+        return load_profile(user_path(name))
     if name not in PROFILES:
         raise InputError(f"gpu: there is no profile '{name}'; {suggestion(name, PROFILES)}")
     return PROFILES[name]

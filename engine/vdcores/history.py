@@ -20,6 +20,7 @@ from vdcores.analysis.run import Run, Summary
 from vdcores.errors import InputError
 from vdcores.formats.atomic import remove_leftovers, replacing
 from vdcores.formats.vdrun import load_run, save_run
+from vdcores.paths import user_path
 
 FOLDER_VARIABLE = "VDCORES_HISTORY"
 MAX_NAME = 200
@@ -55,7 +56,7 @@ class History:
 
     @classmethod
     def of_user(cls) -> Self:
-        return cls(Path(os.environ.get(FOLDER_VARIABLE) or user_data_path("vdcores") / "runs").expanduser())
+        return cls(user_path(os.environ.get(FOLDER_VARIABLE) or user_data_path("vdcores") / "runs"))
 
     @property
     def sweeps(self) -> Path:

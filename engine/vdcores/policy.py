@@ -6,7 +6,6 @@ scenario file, an upload or a stored run names a policy and never loads it.
 
 import hashlib
 import inspect
-import os
 import re
 import sys
 from collections.abc import Callable, Mapping
@@ -17,6 +16,7 @@ from types import ModuleType
 from typing import Any, Self
 
 from vdcores.errors import InputError
+from vdcores.paths import user_path
 
 Function = Callable[[Any], object]
 
@@ -74,7 +74,7 @@ def from_command_line(overrides: Mapping[str, object]) -> dict[str, object]:
     if not isinstance(text, str) or not (named := Policy.named(text)):
         return dict(overrides)
     file, _, name = named.name.rpartition(":")
-    path = Path(os.path.expanduser(file))
+    path = user_path(file)
     try:
         source = path.read_bytes()
     except OSError as error:

@@ -9,13 +9,14 @@ from platformdirs import user_data_path
 from vdcores.errors import InputError
 from vdcores.formats.atomic import replacing
 from vdcores.formats.source import as_text, read_bytes
+from vdcores.paths import user_path
 from vdcores_app.assembly.draft import Draft
 
 FOLDER_VARIABLE = "VDCORES_SCENARIOS"
 
 
 def folder() -> Path:
-    return Path(os.environ.get(FOLDER_VARIABLE) or user_data_path("vdcores") / "scenarios").expanduser()
+    return user_path(os.environ.get(FOLDER_VARIABLE) or user_data_path("vdcores") / "scenarios")
 
 
 def make(path: Path) -> None:

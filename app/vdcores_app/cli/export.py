@@ -12,6 +12,7 @@ import typer
 
 from vdcores.errors import InputError
 from vdcores.formats.atomic import replacing
+from vdcores.paths import user_path
 from vdcores_app.cli.options import Backend, BackendOption, Device, Json, Sets, check_output, load_scenario
 from vdcores_app.cli.output import exit_statuses, print_json
 from vdcores_app.launch import is_saved_run
@@ -89,7 +90,7 @@ def _format(out: Path, of_sweep: bool, compare: str | None) -> formats.Format:
 
 def _check_out(out: Path, kind: formats.Format, inputs: list[str | None]) -> None:
     check_output(out, "this export", kind.suffix)
-    paths = [Path(os.path.expanduser(name)) for name in inputs if name]
+    paths = [user_path(name) for name in inputs if name]
     for path in [*paths, *(path / "config.json" for path in paths)]:
         if os.path.exists(path) and out.exists() and out.samefile(path):
             raise InputError(f"--out {out}: that is an input of this command; give another name")

@@ -15,6 +15,7 @@ _ROUND_TRIP_NS, _DEEP_TRIP_NS = 1350, 2200
 _MAX_CACHED_CODE_BYTES = 32 * 1024
 _MOST_PACE, _HAND_OVER_BYTES = 0.97, 4096
 _SCOUT_NS = 450  # that the tile flow needs for a tile while it also prefetches one
+_SCOUT_BYTES_A_CYCLE = 15  # from device memory, for each SM: prefetching gains at an H100's 12, loses at 18
 _L2_SHARE = 1 / 2  # that prefetched tiles may take
 _BARRIER_BYTES = 8
 FRAMES_SHARE = 0.75  # of shared memory, where nothing is streamed
@@ -67,7 +68,9 @@ def prefetch_bytes(tile_bytes: int, sms: int, settings: Settings, gpu: Gpu) -> i
         return 0
     if settings.prefetch is not None:
         return settings.prefetch
-    if settings.buffer or settings.compression != "loops" or tile_bytes < _SCOUT_NS * sm_bandwidth(gpu, sms):
+    too_quick = gpu.bytes_per_ns > _SCOUT_BYTES_A_CYCLE * gpu.sms * gpu.clock_ghz
+    too_small = tile_bytes < _SCOUT_NS * sm_bandwidth(gpu, sms)
+    if settings.buffer or settings.compression != "loops" or too_quick or too_small:
         return 0
     return int(_L2_SHARE * gpu.l2_bytes) // sms
 

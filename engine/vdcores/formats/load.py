@@ -21,7 +21,7 @@ from vdcores.gpus import PROFILES
 from vdcores.models.adapters import Adapter, SeededAdapter
 from vdcores.models.folder import CONFIG_FILE, ModelFolder
 from vdcores.models.peft_folder import PeftAdapter
-from vdcores.paths import data_folder
+from vdcores.paths import data_folder, user_path
 from vdcores.policy import from_command_line
 from vdcores.validation import suggestion
 
@@ -42,7 +42,7 @@ def builtin_names() -> list[str]:
 
 def load(file: str | Path, mapping: Mapping[str, str] | None = None) -> Scenario:
     """A model folder, a built-in's name, or a file. `mapping` says what a graph's attributes stand for."""
-    path = Path(os.path.expanduser(file))
+    path = user_path(file)
     if os.path.isfile(path / CONFIG_FILE):
         _refuse_mapping(mapping, str(file))
         return Scenario.from_config(Source.read(path / CONFIG_FILE), _folder_name(path), ModelFolder(path))

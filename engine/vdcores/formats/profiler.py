@@ -7,7 +7,6 @@ import os
 import re
 import zlib
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ import numpy as np
 from vdcores.errors import InputError
 from vdcores.formats.source import as_text, check_length, json_data, read_bytes, syntax_errors
 from vdcores.graph.tensor import Array
+from vdcores.paths import user_path
 
 MAX_TRACE_BYTES = 128 << 20  # once unpacked
 MAX_TRACE_VALUES = 16_000_000
@@ -58,7 +58,7 @@ def is_trace(content: bytes, filename: str) -> bool:
 
 def trace_in(file: str) -> bytes | None:
     """The contents of a file that the user named, if it is a trace."""
-    path = Path(os.path.expanduser(file))
+    path = user_path(file)
     if not (os.path.isfile(path) and file.lower().endswith((".json", ".json.gz"))):
         return None
     content = read_bytes(path, MAX_TRACE_BYTES)

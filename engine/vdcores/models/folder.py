@@ -11,6 +11,7 @@ from vdcores.formats.source import Source, read_json
 from vdcores.graph.graph import Graph
 from vdcores.models.checkpoint import INDEX_FILE, SINGLE_FILE, Checkpoint, shard_names
 from vdcores.models.config import ModelConfig
+from vdcores.paths import user_path
 
 CONFIG_FILE = "config.json"
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
@@ -24,7 +25,7 @@ class ModelFolder:
     @classmethod
     def locate(cls, model: str | Path) -> Self:
         """A folder, or else a Hugging Face name, of which only config.json is downloaded yet."""
-        if os.path.isdir(path := Path(os.path.expanduser(model))):
+        if os.path.isdir(path := user_path(model)):
             return cls(path)
         if os.path.exists(path):
             raise InputError(f"{model} is a file; give the model's folder")

@@ -1,6 +1,5 @@
 """A LoRA adapter from a folder that PEFT saved. What would be computed wrongly is refused."""
 
-import os
 import re
 import reprlib
 from collections.abc import Mapping
@@ -17,6 +16,7 @@ from vdcores.models import names
 from vdcores.models.adapters import check_rank
 from vdcores.models.config import ModelConfig
 from vdcores.models.stored import Stored, bf16_bits, tensors_in
+from vdcores.paths import user_path
 from vdcores.validation import PlacedError, Whole, validated, within
 
 CONFIG_FILE = "adapter_config.json"
@@ -63,7 +63,7 @@ class PeftAdapter:
     """Opening it checks every tensor against the model, before any is read."""
 
     def __init__(self, folder: str | Path, config: ModelConfig) -> None:
-        self.folder = folder = Path(os.path.expanduser(folder))
+        self.folder = folder = user_path(folder)
         source = Source.read(folder / CONFIG_FILE)
         with source.blamed():
             lora = _lora_config(source.data)
