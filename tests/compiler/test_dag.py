@@ -203,3 +203,10 @@ def two_steps(share_x=False, pins=(None, None), between=False):
 def test_what_cannot_run_is_refused(graph, settings, message):
     with pytest.raises(InputError, match=message):
         compiled(graph, **settings)
+
+
+def test_auto_leaves_room_for_tiles_beside_a_large_operand():
+    g = MicroOpBuilder()
+    x, w, y = g.input("x", 16, 6016), g.weight("w", 64, 6016), g.result("y", 16, 64)
+    g.store("y", g.compute("product", "linear", g.load("x", x), g.load_tiles("w", w)), y)
+    assert compiled(g.build()).shared.slot_bytes <= 16 * KB

@@ -135,9 +135,7 @@ def _held_bytes(node: Node) -> int:
     """Of the largest operand of the op's first task."""
     region = Region(range(min(node.op.task_rows or MAX_ROWS, node.output.shape[0])), range(1))
     held = (access for access in node.op.reads(node.inputs, region) if isinstance(access, Held))
-    return max(
-        (len(a.region.rows) * len(a.region.columns) * a.tensor.dtype.itemsize for a in held), default=0
-    )
+    return max((part.bytes for part in held), default=0)
 
 
 def stage_ns(stage: Stage, sms: int, gpu: Gpu, tile_bytes: int) -> float:

@@ -11,7 +11,7 @@ from vdcores.errors import InputError
 from vdcores.gpus import Gpu
 from vdcores.graph.graph import Graph
 from vdcores.graph.layout import FRAGMENTS
-from vdcores.graph.micro_ops import MicroOpGraph
+from vdcores.graph.micro_ops import Load, MicroOpGraph
 from vdcores.settings import Settings
 from vdcores.validation import suggestion
 
@@ -39,8 +39,11 @@ def first_sizes(graph: Graph | MicroOpGraph, settings: Settings, gpu: Gpu) -> di
     return sizes | settings.operator_granularity
 
 
-def _candidates(settings: Settings, gpu: Gpu) -> list[int]:
-    limit = min(settings.in_flight or _CANDIDATES[-1], (settings.buffer or gpu.shared_bytes) // 2)
+def _candidates(settings: Settings, gpu: Gpu, held_bytes: int = 0) -> list[int]:
+    """Those of which two fit in shared memory."""
+    limit = min(
+        settings.in_flight or _CANDIDATES[-1], (settings.buffer or gpu.shared_bytes - held_bytes) // 2
+    )
     return [size for size in _CANDIDATES if size <= limit] or [_SMALLEST]
 
 
@@ -58,6 +61,7 @@ def choose_tiles(graph: Graph | MicroOpGraph, sms: int, settings: Settings, gpu:
         }
     else:
         alone = _operator_times(graph, sms, gpu)
+        candidates = _candidates(settings, gpu, _largest_operand_bytes(graph))
     for name in alone.keys() - settings.operator_granularity.keys():
         _size_alone(tiles, name, candidates, alone[name])
     return tiles
@@ -91,6 +95,11 @@ def _operator_times(graph: MicroOpGraph, sms: int, gpu: Gpu) -> dict[str, Callab
         size = len(load.part.region.rows) * FRAGMENTS.pitch(load.part.tensor)
         times[names[named[node]]] = partial(run_ns, size, gpu)
     return dict(times)
+
+
+def _largest_operand_bytes(graph: MicroOpGraph) -> int:
+    parts = (real.part for real in graph.real.values() if isinstance(real, Load) and not real.tiles)
+    return max((part.bytes for part in parts), default=0)
 
 
 def _retile(tiles: Tiles, free: list[str], candidates: list[int], model: StepModel) -> None:

@@ -58,6 +58,10 @@ class Held:
     def columns(cls, tensor: Tensor, columns: range) -> "Held":
         return cls(tensor, Region(range(tensor.shape[0]), columns))
 
+    @property
+    def bytes(self) -> int:
+        return len(self.region.rows) * len(self.region.columns) * self.tensor.dtype.itemsize
+
 
 @dataclass(frozen=True)
 class Index:
