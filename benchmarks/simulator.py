@@ -11,9 +11,9 @@ import numpy as np
 
 from benchmarks.common import print_table, save, scenario_with
 from vdcores.backends.cuda.device import describe
-from vdcores.compiler.pipeline import compile_graph
 from vdcores.backends.sim.timing import predict
 from vdcores.compiler.decode import decode
+from vdcores.compiler.pipeline import compile_graph
 from vdcores.formats.load import builtin_names
 from vdcores.gpus import Gpu
 

@@ -19,8 +19,6 @@ from vdcores.gpus import Gpu
 from vdcores.graph.tensor import Array
 from vdcores.settings import Settings
 
-_REPEATS = 50
-
 
 @dataclass(frozen=True)
 class Job:
@@ -37,7 +35,7 @@ class Job:
     def time_us(self, enqueue: Callable[[], None]) -> Array:
         from vdcores.backends.cuda import floor
 
-        return floor.time_us(enqueue, self.settings.repeats or _REPEATS, self.settings.l2 == "cold")
+        return floor.time_us(enqueue, self.settings.repeats or floor.REPEATS, self.settings.l2 == "cold")
 
 
 def run(job: Job, pieces: Sequence[Engine | Embedded], enqueue: Callable[[], None]) -> Run:

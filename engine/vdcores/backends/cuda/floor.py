@@ -10,6 +10,7 @@ from vdcores.backends.cuda.jit import compile_file
 from vdcores.gpus import HOPPER
 from vdcores.graph.tensor import Array
 
+REPEATS = 50  # by default
 _WARM_UPS = 3
 _PAUSE_NS = 100_000  # longer than Python takes to enqueue a repeat, so that none of that is timed
 _STREAM_BYTES = 4 * 2**30  # long enough that starting and draining the kernel cost about 0.3%

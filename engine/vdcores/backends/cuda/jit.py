@@ -2,7 +2,6 @@
 
 import hashlib
 import re
-import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +13,7 @@ from vdcores.backends.cuda.headers import isa_header, macros
 from vdcores.backends.cuda.routines import routines_header
 from vdcores.compiler.program import Program
 from vdcores.errors import RunError
+from vdcores.formats.atomic import replacing
 from vdcores.gpus import HOPPER
 from vdcores.paths import data_folder
 
@@ -46,9 +46,10 @@ def compile_engine(program: Program, trace: bool, delays: bool = False) -> Cubin
 def compile_file(name: str, capability: int, generated: Mapping[str, str] = {}, **macros: int) -> Cubin:
     folder = data_folder("cuda")
     source = (folder / name).read_text()
-    headers = {p.relative_to(folder).as_posix(): p.read_text() for p in sorted(folder.rglob("*.cuh"))} | dict(
-        generated
-    )
+    headers = {
+        path.relative_to(folder).as_posix(): path.read_text() for path in sorted(folder.rglob("*.cuh"))
+    }
+    headers |= generated
     target = f"--gpu-architecture=sm_{capability}{'a' * (capability == HOPPER)}"
     macros = {"NO_BULK": False} | macros
     options = [target, *_OPTIONS, *(f"-D{macro}={int(value)}" for macro, value in macros.items())]
@@ -56,8 +57,9 @@ def compile_file(name: str, capability: int, generated: Mapping[str, str] = {}, 
     path = user_cache_path("vdcores", ensure_exists=True) / f"{key}.cubin"
     if not path.exists():
         binary, log = _nvrtc(name, source, headers, options)
-        _write_whole(path.with_suffix(".log"), log.encode())
-        _write_whole(path, binary)
+        for place, data in (path.with_suffix(".log"), log.encode()), (path, binary):
+            with replacing(place) as file:  # another process may be compiling the same kernel
+                file.write(data)
     return Cubin(path)
 
 
@@ -73,10 +75,3 @@ def _nvrtc(name: str, source: str, headers: dict[str, str], options: list[str]) 
         raise RunError(f"{name} did not compile:\n{nvrtc.getProgramLog(unit)}") from None
     finally:
         nvrtc.destroyProgram(unit)
-
-
-def _write_whole(path: Path, data: bytes) -> None:
-    """Another process that compiles the same kernel never sees half a file."""
-    with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
-        file.write(data)
-    Path(file.name).replace(path)

@@ -32,7 +32,7 @@ DEADLINE_S = 2.0
 _LONGEST_DEADLINE_S = 4  # the kernel's clock wraps soon after
 _LONGEST_TRACE_S = 2  # and its stamps must differ by less than half a turn
 _NO_DEADLINE = 2**32 - 1
-_REPEATS, _TIMING_S = (5, 50), 2  # by default, as many of those as take about this long
+_FEWEST_REPEATS, _TIMING_S = 5, 2  # a long step is repeated for about this long
 _FAILURES = cp.cuda.driver.CUDADriverError, cp.cuda.runtime.CUDARuntimeError, cp.cuda.memory.OutOfMemoryError
 _PREFETCH_BYTES = 4096  # the kernel looks a little past the end of its streams
 
@@ -140,7 +140,7 @@ class CudaMachine(Machine):
                 f"the step takes {step_s:.1f} s, and a trace on the GPU covers at most {_LONGEST_TRACE_S} s; "
                 "shorten it, or use the sim back end"
             )
-        enough = int(np.clip(_TIMING_S / step_s, *_REPEATS))
+        enough = int(np.clip(_TIMING_S / step_s, _FEWEST_REPEATS, floor.REPEATS))
         latencies_us = self.latencies_us(repeats or enough, cold)
         return Timing(latencies_us, *self.trace(cold), floor.read_bandwidth(self.device.id))
 
