@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+_MOST_CHOICES = 20
 _MOST_NAMES = 12
 _SWEEP_COLUMNS = ("latency", "give or take", "of floor", "overlap", "micro-ops", "program")
 _WORDS = {key(lane): entry.name for lane, entry in LANES.items()} | {"finished": FINISHED.name}
@@ -138,11 +139,14 @@ def making(summary: Summary) -> dict[str, str]:
 
 
 def choices(resolved: Mapping[str, object], reasons: Mapping[str, str]) -> list[tuple[str, str, str]]:
-    """Setting, value and reason. Operators with the same value and reason share a row."""
+    """Setting, value and reason. Operators that agree in both share a row, as do all past the first rows."""
     names: dict[tuple[str, str, str], list[str]] = {}
     for name, value in resolved.items():
         head, dot, operator = name.partition(".")
-        names.setdefault((head + dot, setting(value), reasons.get(name, "")), []).append(operator)
+        row = head + dot, setting(value), reasons.get(name, "")
+        if operator and row not in names and len(names) >= _MOST_CHOICES:
+            row = head + dot, "various", ""
+        names.setdefault(row, []).append(operator)
     return [(head + _some(operators), value, reason) for (head, value, reason), operators in names.items()]
 
 

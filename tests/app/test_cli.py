@@ -202,3 +202,11 @@ def test_ui_refuses_a_port_in_use():
         result = vdcores("ui", "--port", taken.getsockname()[1])
     assert result.exit_code == 2
     assert "--port" in result.stderr
+
+
+def test_the_tile_sizes_of_many_operators_do_not_bury_the_result(tmp_path):
+    rows = (f"n{number},load,{16 * number},op{number}" for number in range(1, 201))
+    (file := tmp_path / "many.csv").write_text("\n".join(["id,kind,bytes,op", *rows]))
+    printed = vdcores("check", str(file)).stdout
+    assert len(printed.splitlines()) < 50 and "various" in printed and "in_flight" in printed
+    assert json_of("check", str(file))["resolved"]["granularity.op200"] == 3200

@@ -13,7 +13,6 @@ from vdcores_app.components.graph_chart import graph_chart
 from vdcores_app.components.text import facts, plain
 from vdcores_app.view import RunView
 
-_MOST_REASONS = 50
 _MOST_PIECES = 5000  # of JSON, about 1,000 lines; colouring a large graph's would freeze the tab
 
 
@@ -97,11 +96,10 @@ def _details(view: RunView) -> None:
     summary = view.run.summary
     left, right = st.columns(2, gap="large")
     left.markdown(facts(figures.details(summary) | figures.making(summary)))
-    choices = figures.choices(summary.resolved, summary.reasons)
-    reasons = [f"{name}={value}: {reason}" for name, value, reason in choices if reason]
-    for reason in reasons[:_MOST_REASONS]:
-        left.caption(plain(reason))
+    for name, value, reason in figures.choices(summary.resolved, summary.reasons):
+        if reason:
+            left.caption(plain(f"{name}={value}: {reason}"))
     pieces = json.JSONEncoder(indent=2).iterencode(view.run.scenario)
     right.code("".join(islice(pieces, _MOST_PIECES)), "json", height=400)
-    if next(pieces, None) or reasons[_MOST_REASONS:]:
+    if next(pieces, None):
         right.caption("This is only the start. **Export** and **Download run** have the rest.")
