@@ -101,8 +101,8 @@ struct StoreCore : Core {
     wait_for_bulk_stores();
   }
 
-  // A trap would destroy the context. So the first SM past its deadline raises a flag for
-  // all, each passes it on to its own cores, and those tell the host what they were waiting for.
+  // A trap would destroy the context. So the first SM past its deadline raises a flag for all, each passes it
+  // on to its own cores, and those tell the host what they were waiting for.
   DEVICE void watch(Barrier barrier, u32 parity) {
     for (const u32 since = now_ns(); !barrier.try_wait(parity);) {
       const u32 waited = now_ns() - since;

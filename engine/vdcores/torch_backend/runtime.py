@@ -81,9 +81,8 @@ class _Instance:
     def __call__(self, arguments: Sequence[Any]) -> Sequence[Any]:
         with self._lock:
             if replay := self._replay:
-                if all(segment.may_replay(arguments) for segment in self._segments) and replay.fits(
-                    arguments
-                ):
+                current = all(segment.may_replay(arguments) for segment in self._segments)
+                if current and replay.fits(arguments):
                     return replay(arguments)
                 replay.wait()
                 self._replay, self._calls = None, 0

@@ -46,10 +46,8 @@ def compile_engine(program: Program, trace: bool, delays: bool = False) -> Cubin
 def compile_file(name: str, capability: int, generated: Mapping[str, str] = {}, **macros: int) -> Cubin:
     folder = data_folder("cuda")
     source = (folder / name).read_text()
-    headers = {
-        path.relative_to(folder).as_posix(): path.read_text() for path in sorted(folder.rglob("*.cuh"))
-    }
-    headers |= generated
+    shipped = sorted(folder.rglob("*.cuh"))
+    headers = {path.relative_to(folder).as_posix(): path.read_text() for path in shipped} | dict(generated)
     target = f"--gpu-architecture=sm_{capability}{'a' * (capability == HOPPER)}"
     macros = {"NO_BULK": False} | macros
     options = [target, *_OPTIONS, *(f"-D{macro}={int(value)}" for macro, value in macros.items())]

@@ -224,12 +224,9 @@ def finish(machines: Sequence[CudaMachine], wait: Callable[[], None]) -> None:
     try:
         wait()
     except _FAILURES as error:
-        stuck = next((machine._stuck_error() for machine in machines if machine.stalled), None)
-        cause = (
-            f"{stuck}. An op ran on past the deadline, and was stopped"
-            if stuck
-            else f"the GPU failed: {error}"
-        )
+        cause = f"the GPU failed: {error}"
+        if stuck := next((machine for machine in machines if machine.stalled), None):
+            cause = f"{stuck._stuck_error()}. An op ran on past the deadline, and was stopped"
         raise RunError(f"{cause}. CUDA cannot be used again in this process") from error
     stalled = [machine for machine in machines if machine.stalled]
     errors = [machine._stuck_error() for machine in stalled]
